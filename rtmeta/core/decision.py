@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 UNKNOWN = "unknown"
+DEFAULT_MAX_SPEECH_S = 3.0
 Reason = Literal["plateau", "deadline", "end", "no_speech"]
 
 

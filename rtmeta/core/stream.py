@@ -18,7 +18,6 @@ from rtmeta.core.sampling import Sampling
 from rtmeta.core.trace import Trace
 
 Chunk = bytes | bytearray | memoryview | NDArray[Any]
-DEFAULT_MAX_SPEECH_S = 3.0
 _PACKETS_PER_S = 50  # Checks fall on the 20 ms grid of telephone packets, so that none waits for the next.
 _MAX_CHECK_GAP_S = 0.3
 _CHECK_GAP_PER_SPEECH_S = 0.2

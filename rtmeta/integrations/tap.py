@@ -6,8 +6,8 @@ from contextlib import suppress
 from functools import cache
 from typing import TypeVar
 
-from rtmeta.core.decision import Decision
-from rtmeta.core.stream import DEFAULT_MAX_SPEECH_S, Chunk, Stream
+from rtmeta.core.decision import DEFAULT_MAX_SPEECH_S, Decision
+from rtmeta.core.stream import Chunk, Stream
 from rtmeta.engine import Engine
 from rtmeta.telephony.protocols.events import AudioFormat
 from rtmeta.telephony.transcode import Transcoder, open_transcoder

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
+from rtmeta.core.decision import DEFAULT_MAX_SPEECH_S
 from rtmeta.core.errors import OptionError
-from rtmeta.core.stream import DEFAULT_MAX_SPEECH_S
 
 MAX_DEADLINE_S = 3600
 MAX_WAIT_S = 60

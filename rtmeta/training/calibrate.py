@@ -12,12 +12,12 @@ from scipy.optimize import minimize, minimize_scalar
 from scipy.special import log_softmax
 
 from rtmeta.core.compiled import Doubles
-from rtmeta.core.decision import UNKNOWN
+from rtmeta.core.decision import DEFAULT_MAX_SPEECH_S, UNKNOWN
 from rtmeta.core.listener import Listener
 from rtmeta.core.model import Model
 from rtmeta.core.resample import RATE_HZ
 from rtmeta.core.spec import Calibration, ModelSpec
-from rtmeta.core.stream import DEFAULT_MAX_SPEECH_S, Stream
+from rtmeta.core.stream import Stream
 from rtmeta.core.trace import Trace, join_traces
 from rtmeta.training.examples import Call
 from rtmeta.training.weights import balancing_weights, search_weights, sums_by_indicator

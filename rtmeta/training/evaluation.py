@@ -12,8 +12,8 @@ from itertools import pairwise
 import numpy as np
 
 from rtmeta.bundled import DEFAULT_MODEL
+from rtmeta.core.decision import DEFAULT_MAX_SPEECH_S
 from rtmeta.core.errors import OptionError
-from rtmeta.core.stream import DEFAULT_MAX_SPEECH_S
 from rtmeta.engine import Engine
 from rtmeta.training.conditions import CONDITIONS, in_condition
 from rtmeta.training.manifest import Entry, Manifest, Where, read_manifest
