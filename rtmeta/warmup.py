@@ -12,7 +12,6 @@ def warm_up(engine: Engine) -> None:
     """Take bursts of noise down each path: no resampling, a whole ratio, any other ratio, and each encoding."""
     if engine.model.spec.features in _warmed:
         return
-    _warmed.add(engine.model.spec.features)
     for rate_hz in (8000, 16000, 44100):
         envelope = np.sin(np.linspace(0, 3 * np.pi, rate_hz)) ** 4
         noise = (np.random.default_rng(0).normal(0, 3000, rate_hz) * envelope).astype("<i2")
@@ -20,3 +19,4 @@ def warm_up(engine: Engine) -> None:
             stream = engine.stream(rate_hz, encoding)
             stream.push((noise.astype("<f4") / 32768 if encoding == "f32le" else noise).tobytes())
             stream.finish()
+    _warmed.add(engine.model.spec.features)

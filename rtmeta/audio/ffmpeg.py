@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from io import BytesIO, FileIO
 from typing import IO, Any
 
 import av
@@ -15,6 +16,8 @@ from rtmeta.core.errors import AudioError
 
 # Before 19, which needs Python 3.12, PyAV fails on a tag that is not UTF-8 unless told otherwise.
 _LENIENT_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
+# Where it has this option, a converter left to itself starts a thread per core for each file.
+_NO_THREADS: dict[str, Any] = {"threads": 1} if hasattr(av.AudioResampler, "threads") else {}
 # A playlist could otherwise make FFmpeg open other files and network addresses.
 _THIS_FILE_ONLY = {"protocol_whitelist": "none"}
 # Left to guess, FFmpeg takes quiet A-law for GSM, and gives raw samples a rate of its own choosing by their name.
@@ -39,7 +42,7 @@ def decode(
     options["format_whitelist"] = container_format or _FORMATS_WITH_HEADERS
     try:
         with _passing_on_ctrl_c():
-            source = _Interruptible(file) if live else file
+            source = file if type(file) in (FileIO, BytesIO) else _Interruptible(file)
             container = av.open(source, "r", container_format, container_options=options, **_LENIENT_TAGS)
     except av.FFmpegError as error:
         advice = "; audio with no header needs --rate and --encoding" if live else ""
@@ -50,6 +53,8 @@ def decode(
     frames = _frames(container)
     first = next(frames, None)
     if first is None:
+        if live and "mp4" in container.format.name:
+            raise AudioError("MP4 or M4A with its index at the end cannot be read from a pipe: save it to a file")
         raise AudioError("holds no audio that can be decoded")
     sample_rate = sample_rate or first.sample_rate
     blocks = _blocks(itertools.chain([first], frames), first.layout, sample_rate, None if live else _GATHERED_FRAMES)
@@ -61,14 +66,17 @@ class _CtrlCError(Exception):
 
 
 class _Interruptible:
-    """PyAV carries an `Exception` out of a read, but drops a KeyboardInterrupt and waits on."""
+    """PyAV carries an `Exception` out of a read, but drops a KeyboardInterrupt, and reads on or ends the file."""
 
-    def __init__(self, pipe: IO[bytes]) -> None:
-        self._pipe, self._is_interrupted = pipe, False
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file, self._is_interrupted = file, False
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._file, name)
 
     def read(self, size: int) -> bytes:
         try:
-            return b"" if self._is_interrupted else self._pipe.read(size)
+            return b"" if self._is_interrupted else self._file.read(size)
         except KeyboardInterrupt:
             self._is_interrupted = True
             raise _CtrlCError from None
@@ -99,8 +107,8 @@ def _blocks(
     """In one rate and layout, although joined files may change theirs midway."""
     channels = layout.nb_channels
     try:
-        for _, alike in itertools.groupby(frames, lambda f: (f.sample_rate, f.layout.nb_channels, f.format.name)):
-            converter = av.AudioResampler("flt", layout, sample_rate, block_frames)
+        for _, alike in itertools.groupby(frames, lambda f: (f.sample_rate, f.layout.name, f.format.name)):
+            converter = av.AudioResampler("flt", layout, sample_rate, block_frames, **_NO_THREADS)
             for frame in itertools.chain(alike, [None]):
                 for block in converter.resample(frame):
                     yield block.to_ndarray().astype(np.float32, copy=False).reshape(-1, channels)

@@ -9,7 +9,7 @@ from typing import IO, Any, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from rtmeta.audio import headerless, pipes, sndfile
+from rtmeta.audio import headerless, pipes, sndfile, wav
 from rtmeta.audio.recording import Recording, from_array
 from rtmeta.core.compiled import Floats
 from rtmeta.core.encoding import BYTES_PER_SAMPLE
@@ -26,6 +26,7 @@ _HEADERLESS_SUFFIXES = {*headerless.FORMAT_BY_SUFFIX, *headerless.UNDESCRIBED_SU
 AUDIO_SUFFIXES = frozenset(_CONTAINER_SUFFIXES | _HEADERLESS_SUFFIXES)
 # The decoders cannot be asked whether headerless audio has a header after all: they take much µ-law for MP3.
 _UNMISTAKABLE_HEADERS = (b"RIFF", b"RIFX", b"RF64", b"FORM", b".snd", b"NIST", b"fLaC", b"OggS")
+_HEAD_BYTES = 1024
 _SNDFILE_CODECS = {"gsm": "GSM610", "vox": "VOX_ADPCM"}
 
 
@@ -75,12 +76,12 @@ def open_audio(source: Source, *, sample_rate: int | None = None, encoding: str 
     ...     recording.sample_rate, next(recording.blocks).shape[1]
     (16000, 1)
     """
+    if isinstance(source, np.ndarray):
+        yield from_array(source, sample_rate)
+        return
     with ExitStack() as cleanup:
-        if isinstance(source, np.ndarray):
-            yield from_array(source, sample_rate)
-            return
         try:
-            recording = _decode(_binary_file(source, cleanup), cleanup, sample_rate, encoding)
+            recording = _decode(source, cleanup, sample_rate, encoding)
         except OSError as error:
             raise AudioError(error.strerror or str(error)) from error
         recording.blocks = _with_read_errors(recording.blocks)
@@ -119,41 +120,45 @@ def _binary_file(source: object, cleanup: ExitStack) -> IO[bytes]:
     return cast(IO[bytes], source)
 
 
-def _decode(file: IO[bytes], cleanup: ExitStack, sample_rate: int | None, encoding: str | None) -> Recording:
-    suffix = _suffix(getattr(file, "name", None))
+def _decode(source: object, cleanup: ExitStack, sample_rate: int | None, encoding: str | None) -> Recording:
+    file = _binary_file(source, cleanup)
     is_seekable = hasattr(file, "seekable") and file.seekable()
-    if is_seekable:
+    if is_seekable and hasattr(source, "read"):
         file.seek(0)
-    head = pipes.read_head(file)
+    head = pipes.read_fully(file, _HEAD_BYTES)
     if not head:
         raise AudioError("the file is empty")
+    header, name = wav.pcm16_header(head), getattr(file, "name", None)
+    start = header.size_bytes if header else 0
     if is_seekable:
-        file.seek(0)
+        file.seek(start)
     else:
-        file = cast(IO[bytes], pipes.Pipe(head, file))
+        file = cast(IO[bytes], pipes.Pipe(head[start:], file))
+    if header:
+        blocks = headerless.read_blocks(file, "s16le", header.channels, header.max_frames)
+        return Recording(header.sample_rate, header.channels, blocks)
 
-    container_format, raw_format = None, {}
+    suffix = _suffix(name)
     is_described = encoding is not None and suffix not in _CONTAINER_SUFFIXES
     if (is_described or suffix in _HEADERLESS_SUFFIXES) and not head.startswith(_UNMISTAKABLE_HEADERS):
-        encoding, sample_rate = headerless.choose_format(suffix, sample_rate, encoding)
-        if encoding in BYTES_PER_SAMPLE:
-            return headerless.decode(file, encoding, sample_rate)
-        if encoding == "gsm":
-            headerless.check_gsm(head)
-        if encoding == "vox" and not is_seekable:
-            raise AudioError("VOX audio cannot be read from a pipe: save it to a file")
-        container_format = encoding
-        if encoding in _SNDFILE_CODECS:
-            raw_format = {
-                "format": "RAW",
-                "subtype": _SNDFILE_CODECS[encoding],
-                "samplerate": sample_rate,
-                "channels": 1,
-            }
-    if not is_seekable and (pcm := pipes.decode_pcm_wav(head, file)):
-        return pcm
-    if not is_seekable or (container_format and not raw_format):
-        return _ffmpeg(file, cleanup, container_format=container_format, live=not is_seekable)
+        return _headerless(file, head, cleanup, *headerless.choose_format(suffix, sample_rate, encoding))
+    return _ffmpeg(file, cleanup) if isinstance(file, pipes.Pipe) else _sndfile(file, cleanup)
+
+
+def _headerless(file: IO[bytes], head: bytes, cleanup: ExitStack, encoding: str, sample_rate: int) -> Recording:
+    if encoding in BYTES_PER_SAMPLE:
+        return Recording(sample_rate, 1, headerless.read_blocks(file, encoding))
+    if encoding == "gsm":
+        headerless.check_gsm(head)
+    if encoding in _SNDFILE_CODECS and not isinstance(file, pipes.Pipe):
+        codec = _SNDFILE_CODECS[encoding]
+        return _sndfile(file, cleanup, format="RAW", subtype=codec, samplerate=sample_rate, channels=1)
+    if encoding == "vox":
+        raise AudioError("VOX audio cannot be read from a pipe: save it to a file")
+    return _ffmpeg(file, cleanup, container_format=encoding)
+
+
+def _sndfile(file: IO[bytes], cleanup: ExitStack, **raw_format: Any) -> Recording:
     try:
         recording = sndfile.decode(file, cleanup, **raw_format)
     except sndfile.UndecodedError:
@@ -165,9 +170,10 @@ def _decode(file: IO[bytes], cleanup: ExitStack, sample_rate: int | None, encodi
 def _ffmpeg(file: IO[bytes], cleanup: ExitStack, **options: Any) -> Recording:
     from rtmeta.audio import ffmpeg  # Loading FFmpeg takes a tenth of a second, and most files never need it.
 
-    if not options.get("live"):
+    live = isinstance(file, pipes.Pipe)
+    if not live:
         file.seek(0)
-    return ffmpeg.decode(file, cleanup, **options)
+    return ffmpeg.decode(file, cleanup, live=live, **options)
 
 
 def _finished_by_ffmpeg(

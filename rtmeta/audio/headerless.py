@@ -4,11 +4,9 @@ import sys
 from collections.abc import Iterator
 from typing import IO
 
-import numpy as np
-
 from rtmeta.audio.cuts import WholeFrames
-from rtmeta.audio.mislabelling import check_pcm
-from rtmeta.audio.recording import BLOCK_FRAMES, Recording
+from rtmeta.audio.mislabelling import checked_pcm
+from rtmeta.audio.recording import BLOCK_FRAMES
 from rtmeta.core import encoding as wire
 from rtmeta.core.compiled import Floats
 from rtmeta.core.errors import AudioError, OptionError
@@ -27,7 +25,6 @@ FORMAT_BY_SUFFIX = {
 }
 UNDESCRIBED_SUFFIXES = (".raw", ".pcm")
 _GSM_FRAME_BYTES, _GSM_SIGNATURE = 33, 0xD
-_PCM16_TYPES = {"s16le": "<i2", "s16be": ">i2"}
 
 
 def choose_format(suffix: str, sample_rate: int | None, encoding: str | None) -> tuple[str, int]:
@@ -50,17 +47,12 @@ def check_gsm(head: bytes) -> None:
         raise AudioError("not GSM 06.10 audio, although its name says so")
 
 
-def decode(file: IO[bytes], encoding: str, sample_rate: int) -> Recording:
-    return Recording(sample_rate, 1, read_blocks(file, encoding))
-
-
 def read_blocks(file: IO[bytes], encoding: str, channels: int = 1, frames: int = sys.maxsize) -> Iterator[Floats]:
     """Up to `frames`, each block as soon as the file gives its bytes."""
     frame_bytes = channels * wire.bytes_per_sample(encoding)
     whole = WholeFrames(frame_bytes)
     while frames and (piece := file.read(min(frames, BLOCK_FRAMES) * frame_bytes)):
         data = whole(piece)
-        if encoding in _PCM16_TYPES:
-            check_pcm(np.frombuffer(data, _PCM16_TYPES[encoding]))
         frames -= len(data) // frame_bytes
-        yield wire.decode(data, encoding).reshape(-1, channels)
+        block = wire.decode(data, encoding).reshape(-1, channels)
+        yield block if encoding in wire.G711_TABLES else checked_pcm(block)

@@ -43,10 +43,13 @@ def _sounddevice() -> Any:
 
 def input_devices() -> list[Device]:
     sounddevice = _sounddevice()
-    default = sounddevice.default.device[0]
+    try:
+        default, found = sounddevice.default.device[0], sounddevice.query_devices()
+    except (UnicodeDecodeError, sounddevice.PortAudioError) as error:  # One name that is not UTF-8 fails them all.
+        raise MicrophoneError(f"cannot list the microphones: {error}") from error
     devices = [
         Device(info["index"], info["name"], round(info["default_samplerate"]), info["index"] == default)
-        for info in sounddevice.query_devices()
+        for info in found
         if info["max_input_channels"]
     ]
     if not devices:

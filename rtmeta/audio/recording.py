@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from rtmeta.audio.mislabelling import checked_pcm
 from rtmeta.core.compiled import Floats
 from rtmeta.core.encoding import to_float
 from rtmeta.core.errors import AudioError, OptionError
@@ -47,5 +48,5 @@ def from_array(samples: NDArray[Any], sample_rate: int | None) -> Recording:
         samples = samples[:, None]
     elif 0 < samples.shape[0] < samples.shape[1] or samples.shape[1] == 0:
         samples = samples.T
-    starts = range(0, len(samples), BLOCK_FRAMES)
-    return Recording(sample_rate, samples.shape[1], (to_float(samples[at : at + BLOCK_FRAMES]) for at in starts))
+    blocks = (to_float(samples[at : at + BLOCK_FRAMES]) for at in range(0, len(samples), BLOCK_FRAMES))
+    return Recording(sample_rate, samples.shape[1], map(checked_pcm, blocks))

@@ -10,7 +10,8 @@ from typing import IO, Any
 import numpy as np
 import soundfile
 
-from rtmeta.audio.mislabelling import check_pcm
+from rtmeta.audio.mislabelling import checked_pcm
+from rtmeta.audio.pipes import read_fully
 from rtmeta.audio.recording import BLOCK_FRAMES, Recording
 from rtmeta.core.compiled import Floats
 from rtmeta.core.encoding import to_float
@@ -54,7 +55,7 @@ class _Callbacks:
 
     def read(self, size: int) -> bytes:
         try:
-            return b"" if self._error else self._file.read(size)
+            return b"" if self._error else read_fully(self._file, size)  # It takes a short read for the end.
         except BaseException as error:
             self._error = error
             return b""
@@ -81,9 +82,7 @@ def _blocks(sound: _ForwardFile, file: IO[bytes], callbacks: _Callbacks) -> Iter
             frames = sound.buffer_read_into(block, dtype)
         if not frames:
             break
-        if dtype == "int16":
-            check_pcm(block[:frames])
         frames_left -= frames
-        yield to_float(block[:frames])
+        yield checked_pcm(to_float(block[:frames])) if dtype == "int16" else block[:frames]
     if sound.format in _MAY_STOP_SHORT and file.tell() + _TAG_BYTES < file.seek(0, os.SEEK_END):
         raise UndecodedError

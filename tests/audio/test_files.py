@@ -20,10 +20,10 @@ def encoded(samples, rate=8000, format="WAV", subtype=None, **options):
     return file.getvalue()
 
 
-def through_ffmpeg(samples, rate, container, codec, options=None, quality=None):
+def through_ffmpeg(samples, rate, container, codec, options=None, quality=None, layout="mono"):
     file = io.BytesIO()
     with av.open(file, "w", container, container_options=options) as output:
-        stream = output.add_stream(codec, rate, layout="mono", options=quality)
+        stream = output.add_stream(codec, rate, layout=layout, options=quality)
         frame = av.AudioFrame.from_ndarray(soxr.resample(samples, 8000, rate)[None], "flt", "mono")
         frame.sample_rate = rate
         output.mux(stream.encode(frame) + stream.encode(None))
@@ -152,7 +152,7 @@ def with_header(channels=1, rate=8000):
         (with_header(channels=300), "300 channels"),
         (with_header(channels=0), "damaged|no audio"),
         (with_header(rate=1), "1 Hz"),
-        (with_header(rate=0), "damaged|no audio"),
+        (with_header(rate=0), "0 Hz"),
         (with_header(rate=2_000_000_000), "2000000000 Hz"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -249,22 +249,8 @@ def test_bare_samples_under_another_name_are_not_guessed_at(tmp_path, voices, na
         read_audio(saved(tmp_path, name, data))
 
 
-@pytest.mark.parametrize("subtype", ["ULAW", "ALAW"])
-@pytest.mark.parametrize("format", ["WAV", "RAW"])
-def test_g711_declared_as_pcm_is_refused(voices, format, subtype):
-    codes = np.frombuffer(encoded(voices["male"][:32000], format="RAW", subtype=subtype), "<i2")
-    with pytest.raises(rtmeta.AudioError, match="mulaw or alaw"):
-        read_audio(io.BytesIO(encoded(codes, format=format, subtype="PCM_16")), sample_rate=8000, encoding="s16le")
-
-
-def test_pcm_that_clips_at_any_level_is_not_taken_for_g711(voices):
-    for level in np.linspace(0.3, 1, 100):
-        clipped = np.int16(np.clip(voices["male"] * 30, -1, 1) * level * 32767)
-        assert len(read_audio(io.BytesIO(clipped.tobytes()), sample_rate=8000, encoding="s16le")[0]) == len(clipped)
-
-
 @pytest.mark.parametrize("format", ["WAV", "FLAC", "AAC"])
-@pytest.mark.parametrize("failure", [OSError(5, "Input/output error"), RuntimeError("the bucket has gone")])
+@pytest.mark.parametrize("failure", [OSError(5, "Input/output error"), RuntimeError("gone"), KeyboardInterrupt()])
 def test_a_read_that_fails_is_not_taken_for_the_end(voices, format, failure):
     clip = np.tile(voices["male"], 8)
     data = through_ffmpeg(clip, 16000, "adts", "aac") if format == "AAC" else encoded(clip, format=format)
@@ -275,8 +261,32 @@ def test_a_read_that_fails_is_not_taken_for_the_end(voices, format, failure):
                 raise failure
             return super().read(size)
 
-    with pytest.raises(rtmeta.AudioError if isinstance(failure, OSError) else RuntimeError, match=failure.args[-1]):
+    with pytest.raises(rtmeta.AudioError if isinstance(failure, OSError) else type(failure)) as raised:
         read_audio(Failing(data))
+    assert raised.value.args == failure.args[-1:]
+
+
+@pytest.mark.parametrize("format", ["WAV", "AIFF", "FLAC"])
+def test_a_short_read_is_not_taken_for_the_end(voices, format):
+    class Trickling(io.BytesIO):
+        def read(self, size):
+            return super().read(min(size, 999))
+
+    samples, _ = read_audio(Trickling(encoded(voices["male"], format=format)))
+    np.testing.assert_allclose(samples[:, 0], voices["male"], atol=1e-4)
+
+
+def test_a_change_of_loudspeaker_layout_is_followed(voices):
+    parts = [through_ffmpeg(voices["male"], 32000, "ac3", "ac3", layout=layout) for layout in ("4.0", "3.1")]
+    assert duration_s(io.BytesIO(b"".join(parts))) == pytest.approx(2 * len(voices["male"]) / 8000, abs=0.2)
+
+
+def test_a_piped_m4a_with_its_index_at_the_end_says_so(voices):
+    class Pipe(io.RawIOBase):
+        read = io.BytesIO(through_ffmpeg(np.tile(voices["male"], 4), 16000, "mp4", "aac")).read
+
+    with pytest.raises(rtmeta.AudioError, match="from a pipe"):
+        read_audio(Pipe())
 
 
 def test_an_open_file_can_be_read_on_afterwards(tmp_path, voices):

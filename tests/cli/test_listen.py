@@ -91,6 +91,14 @@ def test_no_microphone_is_said_plainly(run_here, monkeypatch):
     assert len(complaints) == 1 and "no microphone was found" in complaints[0]
 
 
+def test_devices_that_cannot_be_listed_get_one_line(run_here, monkeypatch):
+    pretend_devices(monkeypatch, [], PortAudioError=OSError)
+    sys.modules["sounddevice"].query_devices = b"Micr\xf3fono".decode  # As the real one does with each name.
+    status, _, complaints = run_here("listen")
+    assert status == 1
+    assert len(complaints) == 1 and "cannot list the microphones" in complaints[0]
+
+
 def test_lost_audio_is_reported_once(run_here, monkeypatch, voices):
     def open_stream(rate, callback, **_):
         def overflow(_seconds):
