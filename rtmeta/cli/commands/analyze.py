@@ -35,6 +35,8 @@ def command(
     kind, models = options.chosen_format(json=json, csv=csv), list(dict.fromkeys(model or [DEFAULT_MODEL]))
     if options.STDIN in paths and (len(paths) > 1 or plot):
         raise OptionError("a pipe goes alone, with no other path and no --plot")
+    if plot:
+        from rtmeta.plots.decision import plot_decisions  # A missing extra is reported before the work.
     analyzer = Analyzer(models, rate, encoding, channel, min_confidence, sampling_rate)
     analyzer.engines[0].min_confidence(min_confidence)  # A bad option gets one line, not one per file.
     bytes_per_sample(encoding or "s16le")
@@ -55,8 +57,6 @@ def command(
         elif not (report.print_files(files, jobs or usable_cores()) and all(found.values())):
             raise typer.Exit(1)
         if plot:
-            from rtmeta.plots.decision import plot_decisions
-
             channels = list(dict.fromkeys(row.channel for row in analyzer.whole_file(files[0])))
             plot_decisions(
                 analyzer.engines,
