@@ -62,14 +62,13 @@ def test_the_documented_agent_in_a_real_session():
         recogniser = Recogniser(capabilities=stt.STTCapabilities(streaming=True, interim_results=False))
         session = agents.AgentSession(stt=recogniser, vad=None, turn_handling={"turn_detection": "stt"})
         session.input.audio = Microphone(label="clip")
-        agent, context = names["Assistant"](), agents.ChatContext()
+        agent = names["Assistant"]()
         await session.start(agent, record=False)
         async with asyncio.timeout(20):
             while len(received) < len(sent):
                 await asyncio.sleep(0.05)
-        await agent.on_user_turn_completed(context, None)
         await session.aclose()
-        return context.items[-1].text_content
+        return " ".join(item.text_content for item in agent.chat_ctx.items if item.type == "message")
 
     assert "feminine" in asyncio.run(call())
     assert [bytes(frame.data) for frame in received[: len(sent)]] == [bytes(frame.data) for frame in sent]

@@ -30,6 +30,21 @@ def test_every_frame_passes_and_one_hint_follows_the_frame_that_settled_it():
     assert [frame for frame in down if not isinstance(frame, VoiceHintFrame)] == sent
 
 
+@pytest.mark.parametrize(("user_id", "label"), [(None, "female"), ("second", "male")])
+def test_the_participants_of_a_room_are_never_blended(user_id, label):
+    from pipecat.tests.utils import SleepFrame
+
+    from rtmeta.integrations.pipecat import VoiceHintProcessor
+
+    sent = [
+        frames.UserAudioRawFrame(packet, 8000, 1, user_id=user)
+        for pair in zip(voice("female"), voice("male"), strict=False)
+        for user, packet in zip(("first", "second"), pair, strict=True)
+    ]
+    run(processor := VoiceHintProcessor(user_id=user_id), [*sent, SleepFrame()])
+    assert vars(processor.tap.hint) == {**library_decision(voice(label)), "label": label}
+
+
 @pytest.mark.parametrize(("label", "told"), [("male", ["masculine"]), (None, [])])
 def test_the_documented_handler(label, told):
     from pipecat.tests.utils import SleepFrame
