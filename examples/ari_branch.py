@@ -26,7 +26,7 @@ class Brancher:
             await self._ari("POST", f"channels/{caller}/variable", variable="RTMETA_LABEL", value=label)
         except (aiohttp.ClientError, TimeoutError) as error:
             print(f"no label for {caller}: {type(error).__name__}", file=sys.stderr)
-        with suppress(aiohttp.ClientError):  # The caller may have hung up.
+        with suppress(aiohttp.ClientError, TimeoutError):  # The caller may have hung up.
             await self._ari("POST", f"channels/{caller}/continue")
 
     async def _hear(self, caller: str) -> str:
@@ -53,7 +53,7 @@ class Brancher:
             return await self._rtmeta("GET", caller, format="text", wait=DEADLINE_S + 1)
 
     async def _delete(self, path: str) -> None:
-        with suppress(aiohttp.ClientError):  # It may have gone with the caller.
+        with suppress(aiohttp.ClientError, TimeoutError):  # It may have gone with the caller.
             await self._ari("DELETE", path)
 
     async def _ari(self, method: str, path: str, **query: str) -> Any:

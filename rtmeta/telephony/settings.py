@@ -8,7 +8,6 @@ from functools import cached_property, lru_cache
 from ipaddress import IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
 from urllib.parse import urlsplit
 
-from rtmeta.bundled import DEFAULT_MODEL
 from rtmeta.core.decision import UNKNOWN
 from rtmeta.core.errors import OptionError
 from rtmeta.telephony.options import CallOptions
@@ -22,7 +21,7 @@ LINGER_S = 2.0
 class Settings:
     """Each field is the option of `rtmeta serve` with the same name."""
 
-    model: Sequence[str] = (DEFAULT_MODEL,)
+    model: Sequence[str] = ()
     host: str = "127.0.0.1"
     port: int = 8080
     audiosocket_port: int | None = None

@@ -41,6 +41,14 @@ def code_blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (harness.ROOT / "docs" / page).read_text(), re.DOTALL)
 
 
+def form(name, data):
+    head = f'--B\r\nContent-Disposition: form-data; name="file"; filename="{name}"\r\n\r\n'
+    return {
+        "body": head.encode() + data + b"\r\n--B--\r\n",
+        "headers": {"Content-Type": "multipart/form-data; boundary=B"},
+    }
+
+
 def free_port(kind=socket.SOCK_STREAM):
     with socket.socket(type=kind) as probe:
         probe.bind((harness.LOOPBACK, 0))

@@ -7,7 +7,7 @@ import pytest
 import soundfile
 
 import rtmeta
-from tests.telephony.support import BEARER, TOKEN, audiosocket, clip, dial, new_id, voice, websocket
+from tests.telephony.support import BEARER, TOKEN, audiosocket, clip, dial, form, new_id, voice, websocket
 from tools.telephony import harness
 
 
@@ -15,14 +15,6 @@ def wav(samples, subtype="PCM_16"):
     file = io.BytesIO()
     soundfile.write(file, samples, 8000, subtype, format="WAV")
     return file.getvalue()
-
-
-def form(name, data):
-    head = f'--B\r\nContent-Disposition: form-data; name="file"; filename="{name}"\r\n\r\n'
-    return {
-        "body": head.encode() + data + b"\r\n--B--\r\n",
-        "headers": {"Content-Type": "multipart/form-data; boundary=B"},
-    }
 
 
 def first_line(server, request):
@@ -160,6 +152,25 @@ def test_without_a_token_only_local_requests_are_answered(server, headers, statu
 def test_tokens_signatures_and_origins(public_server, path, headers, status):
     extra = "".join(f"{name}: {value}\r\n" for name, value in headers.items()).encode()
     assert int(first_line(public_server, harness.upgrade_request(path)[:-2] + extra + b"\r\n").split()[1]) == status
+
+
+def test_a_proxy_is_told_not_to_reuse_a_connection(server, public_server):
+    def closes(server, path):
+        with dial(server, "http", f"GET {path} HTTP/1.1\r\nHost: localhost\r\n\r\n".encode()) as proxy:
+            return b"Connection: close" in proxy.recv(4096)
+
+    assert [closes(public_server, "/health"), closes(public_server, "/metrics")] == [True, True]
+    assert not closes(server, "/health")
+
+
+@pytest.mark.parametrize(
+    ("host", "origin"),
+    [("127.0.0.1", "http://127.0.0.1"), ("127.0.0.1:8080", "http://127.0.0.1:8080")],
+    ids=["mod_audio_fork", "mod_audio_stream"],
+)
+def test_the_origins_that_freeswitch_sends_are_accepted(server, host, origin):
+    request = harness.upgrade_request("/freeswitch").replace(b"127.0.0.1", f"{host}\r\nOrigin:{origin}".encode())
+    assert b"101" in first_line(server, request)
 
 
 def test_logs_hold_no_secret_and_no_phone_number(public_server):

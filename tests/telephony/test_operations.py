@@ -36,6 +36,13 @@ def test_a_server_that_cannot_start_says_why_in_one_line(server, options, cause)
     assert cause in done.stderr
 
 
+def test_help_loads_neither_the_compiler_nor_the_runtime():
+    command = [sys.executable, "-X", "importtime", "-m", "rtmeta", "serve", "--help"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert loaded & {"typer", "numba", "onnxruntime"} == {"typer"}
+
+
 def test_sigterm_lets_calls_finish(start_server):
     server, call_id = start_server("--audiosocket-port=0"), new_id()
     opening, *frames = harness.audiosocket_call(call_id, voice("female"))
@@ -57,6 +64,7 @@ def test_calls_that_outlast_the_shutdown_are_handed_back(start_server):
     with (
         dial(server, "audiosocket", *harness.audiosocket_call(call_id, [])) as asterisk,
         dial(server, "agi"),
+        dial(server, "http", b"POST /analyze HTTP/1.1\r\nHost: localhost\r\nContent-Length: 99\r\n\r\nRIFF"),
         dial(server, "http", b"GET /calls/x?wait=60 HTTP/1.1\r\nHost: localhost\r\n\r\n"),
     ):
         wait_until(lambda: server.result(call_id, 0)["status"] == "pending")
@@ -125,6 +133,13 @@ def test_replicas_answer_for_each_other_and_outlive_redis(start_server, tmp_path
     first.request(f"/calls/{(call_id := new_id())}?min_confidence=1&max_speech_s=0.5", method="PUT")
     second.request("/health")
     assert audiosocket(second, call_id, voice("male"))["reason"] == "deadline"
+
+    with redis.Redis(unix_socket_path=str(path)) as client:
+        client.config_set("maxmemory", 1)  # It now answers reads and refuses writes, as a read-only replica does.
+        assert first.request("/health")[1]["status"] == "degraded"
+        client.execute_command("ACL", "SETUSER", "keys-only", "on", ">hush", "~*", "resetchannels", "+@all")
+    with pytest.raises(RuntimeError, match="channels that start with rtmeta"):
+        start_server(f"--redis-url=unix://keys-only:hush@{path}")
 
     process.terminate()
     process.wait()

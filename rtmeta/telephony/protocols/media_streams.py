@@ -56,8 +56,6 @@ class Telnyx(Twilio):
         self._chunks = Reorderer(first_sequence=1)
 
     def on_start(self, start: dict[str, Any]) -> Sequence[Event]:
-        if "media_format" not in start:  # TeXML streams may use Twilio's names.
-            return super().on_start(start)
         media = start["media_format"]
         call = self.start(start["call_control_id"], start.get("custom_parameters") or {})
         return call, _format(media["encoding"], media["sample_rate"], media.get("channels", 1))

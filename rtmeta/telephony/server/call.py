@@ -12,7 +12,6 @@ from rtmeta.core.stream import Stream
 from rtmeta.core.trace import Trace
 from rtmeta.telephony.protocols.events import AudioFormat, Event, Message, ProtocolError, Start, Stop, WireProtocol
 from rtmeta.telephony.results import checked_call_id, make_result
-from rtmeta.telephony.server.logs import log_event
 from rtmeta.telephony.server.switchboard import Switchboard
 from rtmeta.telephony.transcode import Transcoder, open_transcoder
 
@@ -154,10 +153,7 @@ class Call:
             return
         is_expected = isinstance(error, Error)
         cause = str(error) if is_expected else "internal error"
-        self._board.metrics.faults.labels(self._protocol.name).inc()
-        log_event(
-            "fault", self._id, exception=None if is_expected else error, protocol=self._protocol.name, cause=cause
-        )
+        self._board.report_fault(self._protocol.name, cause, self._id, exception=None if is_expected else error)
         self._conclude([], cause)
 
     def _decide(self) -> list[Decision]:

@@ -13,6 +13,7 @@ from typing import Any
 
 from aiohttp import web
 
+from rtmeta.bundled import DEFAULT_MODEL
 from rtmeta.core.decision import UNKNOWN
 from rtmeta.core.errors import OptionError
 from rtmeta.engine import Engine
@@ -46,7 +47,7 @@ def run(settings: Settings) -> None:
 
 
 def _load_engines(settings: Settings) -> dict[str, Engine]:
-    engines = {Path(model).stem: Engine(model) for model in settings.model}
+    engines = {Path(model).stem: Engine(model) for model in settings.model or [DEFAULT_MODEL]}
     if len(engines) < len(settings.model):
         raise OptionError("two --model options have the same name")
     labels = (*next(iter(engines.values())).labels, UNKNOWN)

@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Any, Self
 
 from redis.asyncio import BlockingConnectionPool, Redis
-from redis.exceptions import RedisError
+from redis.exceptions import AuthenticationError, NoPermissionError, RedisError
 
 from rtmeta.core.errors import Error, OptionError
 from rtmeta.telephony.results import FORMAT_VERSION, Result
@@ -20,6 +20,10 @@ _PREFIX = f"rtmeta:v{FORMAT_VERSION}:"
 _TIMEOUT_S = 0.5  # A caller waits for the write.
 _RETRY_S = 0.5
 _MAX_CONNECTIONS = 32
+_REFUSALS: dict[type, str] = {
+    AuthenticationError: "it refuses the user or the password",
+    NoPermissionError: "its user needs the keys and the channels that start with rtmeta:",
+}
 
 
 class RedisStore(Store):
@@ -37,6 +41,7 @@ class RedisStore(Store):
         self._tasks = Tasks()
         self._is_subscribed = asyncio.Event()
         self._was_reachable = True
+        self._last_failure: Exception | None = None
 
     async def connect(self) -> Self:
         self._tasks.start(self._follow_news())
@@ -44,7 +49,8 @@ class RedisStore(Store):
             await asyncio.wait_for(self._is_subscribed.wait(), 6 * _TIMEOUT_S)
         except TimeoutError:
             await self.close()
-            raise Error("cannot reach Redis at --redis-url, or it refuses the password") from None
+            cause = _REFUSALS.get(type(self._last_failure), "it does not answer")
+            raise Error(f"cannot reach Redis at --redis-url: {cause}") from None
         return self
 
     async def _ask(self, request: Awaitable[Any]) -> Any:
@@ -89,15 +95,18 @@ class RedisStore(Store):
         return bool(await self._ask(self._redis.exists(f"{_PREFIX}pending:{call_id}")))
 
     async def is_healthy(self) -> bool:
-        return bool(await self._ask(self._redis.exists(_PREFIX)) is not None)
+        """A write, because a replica or a full Redis still answers reads, but would lose every result."""
+        return bool(await self._ask(self._redis.set(f"{_PREFIX}health", 1, px=self._ttl_ms)))
 
     async def _follow_news(self) -> None:
         while True:
-            with suppress(OSError, RedisError):
+            try:
                 async with self._redis.pubsub() as subscription:
                     await subscription.subscribe(self._channel)
                     async for message in subscription.listen():
                         await self._on_news(message)
+            except (OSError, RedisError) as error:
+                self._last_failure = error
             await asyncio.sleep(_RETRY_S)
 
     async def _on_news(self, message: dict[str, Any]) -> None:

@@ -46,6 +46,8 @@ _HEADERS = {
 def build_app(board: Switchboard, rtp: RtpListener | None) -> web.Application:
     api = _Api(board, rtp)
     app = web.Application(middlewares=[api.guard], client_max_size=MAX_MESSAGE_BYTES)
+    if board.settings.public_url:
+        app.middlewares.insert(0, _one_request_a_connection)
     app.on_response_prepare.append(_add_headers)
     app.add_routes(
         [
@@ -65,6 +67,14 @@ def build_app(board: Switchboard, rtp: RtpListener | None) -> web.Application:
         paths = (f"/{protocol.name}", f"/{protocol.name}/{{token}}")
         app.add_routes([web.get(path, partial(serve_call, board, protocol), allow_head=False) for path in paths])
     return app
+
+
+@web.middleware
+async def _one_request_a_connection(request: web.Request, handler: Handler) -> web.StreamResponse:
+    """A proxy keeps idle connections longer than we do, and a POST sent on one as we close it would end a call."""
+    response = await handler(request)
+    response.force_close()
+    return response
 
 
 async def _add_headers(request: web.Request, response: web.StreamResponse) -> None:
@@ -179,7 +189,7 @@ class _Api:
             call_id = request.query.get("call_id") or branching.call_id(fields)
             label = (await self._board.look_up(call_id, number("wait", request.query.get("wait", 0))))["label"]
         except OptionError as error:
-            log_event("fault", protocol=platform, cause=str(error))
+            self._board.report_fault(platform, str(error))
             label = UNKNOWN
         reply = branching.redirect(branches.get(label, branches[UNKNOWN]), label)
         return web.Response(text=reply, content_type=branching.content_type)

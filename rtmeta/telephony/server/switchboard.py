@@ -3,7 +3,7 @@
 import asyncio
 import math
 from collections.abc import Callable, Mapping
-from typing import Protocol
+from typing import Any, Protocol
 
 from rtmeta.core.errors import Error
 from rtmeta.engine import Engine
@@ -59,6 +59,10 @@ class Switchboard:
             raise BusyError("this call already has its result")
         self.store.mark_pending(call_id, deadline_s)
 
+    def report_fault(self, protocol: str, cause: str, call_id: str | None = None, **details: Any) -> None:
+        self.metrics.faults.labels(protocol).inc()
+        log_event("fault", call_id, protocol=protocol, cause=cause, **details)
+
     def conclude(self, result: Result, protocol: str, wait_s: float, then: Callable[[Result], object]) -> None:
         """Store the result, unless the call has one, and pass on the one that stands."""
         self._tasks.start(self._conclude(result, protocol, wait_s, then))
@@ -91,10 +95,8 @@ class Switchboard:
         if result:
             return result
         is_pending = call_id in self.call_ids or await self.store.is_pending(call_id)
-        return await self.store.get(call_id, 0) or self.no_result(call_id, "pending" if is_pending else "not_found")
-
-    def no_result(self, call_id: str, status: Status) -> Result:
-        return make_result(call_id, status, self.nothing_heard)
+        status: Status = "pending" if is_pending else "not_found"
+        return await self.store.get(call_id, 0) or make_result(call_id, status, self.nothing_heard)
 
     async def drain(self) -> None:
         """Turn new calls away, and wait until the others have their results and have had time to fetch them."""

@@ -13,7 +13,6 @@ from rtmeta.telephony.protocols.events import Message, ProtocolError
 from rtmeta.telephony.results import checked_call_id
 from rtmeta.telephony.server.call import Call
 from rtmeta.telephony.server.dozing import Dozer
-from rtmeta.telephony.server.logs import log_event
 from rtmeta.telephony.server.switchboard import BusyError, Switchboard
 from rtmeta.telephony.settings import LINGER_S
 
@@ -22,8 +21,7 @@ def _turned_away(board: Switchboard, transport: asyncio.BaseTransport, protocol:
     peer = transport.get_extra_info("peername")
     if peer and board.settings.allows(peer[0]):
         return False
-    board.metrics.faults.labels(protocol).inc()
-    log_event("fault", protocol=protocol, cause="the sender is not in --allow", peer=peer and peer[0])
+    board.report_fault(protocol, "the sender is not in --allow", peer=peer and peer[0])
     transport.close()
     return True
 
@@ -78,8 +76,7 @@ async def answer_agi(board: Switchboard, reader: asyncio.StreamReader, writer: a
                     if not (await reader.readuntil()).startswith(b"200"):  # The caller has hung up.
                         break
     except Error as error:
-        board.metrics.faults.labels("agi").inc()
-        log_event("fault", protocol="agi", cause=str(error))
+        board.report_fault("agi", str(error))
     finally:
         writer.close()
 
