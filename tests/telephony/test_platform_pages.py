@@ -54,6 +54,13 @@ def test_a_call_takes_its_branch(public_server, platform, label):
     assert next_address(public_server, platform, branch, call_id) == f"https://ivr.example.com/{BRANCHES[label]}"
 
 
+@pytest.mark.parametrize("platform", ["vonage", "jambonz"])
+def test_a_last_step_takes_the_neutral_branch_without_the_server(public_server, platform):
+    path = f"/branch/{platform}?token={TOKEN}"
+    unheard = public_server.request(path, b'{"status": "failed"}', headers=JSON_TYPE)[1]
+    assert json.loads(code_blocks(f"platforms/{platform}.md", "json")[0])[-1:] == unheard
+
+
 def test_a_call_that_was_never_heard_or_has_no_id_takes_unknown(public_server):
     for call_id in (new_id(), ""):
         assert next_address(public_server, "plivo", f"/branch/plivo?token={TOKEN}", call_id).endswith("/neutral")
