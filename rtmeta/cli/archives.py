@@ -1,5 +1,6 @@
 """What the commands that go through an archive share: their options, their cache and their outputs."""
 
+import logging
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
@@ -10,6 +11,7 @@ import typer
 
 from rtmeta import Error, OptionError
 from rtmeta.cli.console import complain, progress_bar, quiet_libraries
+from rtmeta.output import printable
 
 if TYPE_CHECKING:
     from rtmeta.triage import Queue, Ranking, Run
@@ -44,6 +46,8 @@ def plan_run(
 
     if cache and no_cache:
         raise OptionError("choose one of --cache and --no-cache")
+    if scheduler:
+        logging.disable()  # Dask logs tracebacks of the faults that we report in a line.
     if out and not (cache or no_cache) and (out.is_file() or not out.exists()) and out.parent != Path("/dev"):
         cache = out.with_name(CACHE_NAME)
     return Run(cache=cache, jobs=jobs, scheduler=scheduler, sample_rate=rate, encoding=encoding, progress=progress_bar)
@@ -59,8 +63,10 @@ def deliver(
     """The outputs are opened first, so that a bad path is reported before the long work."""
     from rtmeta.triage.privacy import refuse_overwriting, result_file
     from rtmeta.triage.report import write_page
+    from rtmeta.triage.survey import OVER_BUDGET
 
     refuse_overwriting([out, report, run.cache], *inputs)
+    cache_is_new = run.cache is not None and not Path(run.cache).exists()
     if report:
         import rtmeta.triage.plots  # noqa: F401  A missing extra is reported now too.
     with quiet_libraries(), ExitStack() as later:
@@ -79,3 +85,7 @@ def deliver(
     counts = [(len(listing.having(status)), status) for status in ("scored", "kept", "discarded", "unreadable")]
     fates, reused = ", ".join(f"{n:,} {status}" for n, status in counts if n), listing.costs[0].reused
     print(f"Files: {fates}." + f" Measures of {reused:,} came from the cache." * bool(reused), file=sys.stderr)
+    if passed_over := sum(entry.reason == OVER_BUDGET for entry in listing):
+        print(f"Outside the budget: {passed_over:,}. A larger --keep includes them.", file=sys.stderr)
+    if cache_is_new:
+        print(f"{printable(str(run.cache))} holds every file's voiceprint: delete it when done.", file=sys.stderr)

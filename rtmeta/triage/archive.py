@@ -1,34 +1,27 @@
-"""List and open an archive's files, on a disk or behind any URL that fsspec knows."""
+"""List an archive's files, on a disk or behind a URL."""
 
 import os
 import stat
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from pathlib import PurePosixPath
-from typing import IO, Any, NamedTuple, cast
+from typing import NamedTuple
 
-from rtmeta.audio.files import AUDIO_SUFFIXES, find_audio
-from rtmeta.core.errors import AudioError, OptionError
-from rtmeta.extras import needs_extra
+from rtmeta.audio.files import find_audio
+from rtmeta.core.errors import OptionError
 from rtmeta.triage.privacy import Place
+from rtmeta.triage.remote import is_url, remote_files, without_password
 
 Archive = Place | Sequence[Place]
-_SIGNS_OF_CHANGE = ("mtime", "created", "updated", "LastModified", "last_modified", "ETag", "etag", "CRC")
 
 
 class File(NamedTuple):
     path: str
-    """As the user would spell it."""
+    """As the user would spell it, less any password."""
     address: str
-    """Absolute, so that it means the same in every run and on every worker."""
+    """What is opened. A local one is absolute, so that it means the same in every run and on every worker."""
     size_bytes: int = 0
     stamp: str = ""
     """Changes when the contents do. Without one, nothing about the file is remembered."""
     fault: str = ""
-
-
-def is_url(place: str) -> bool:
-    return "://" in place
 
 
 def _local_files(place: str) -> Iterator[File]:
@@ -49,25 +42,8 @@ def _local_files(place: str) -> Iterator[File]:
             yield File(path, address, fault="a folder that cannot be listed" if is_folder else "not a regular file")
 
 
-def _file_system(url: str) -> tuple[Any, str]:
-    with needs_extra("cluster"):
-        import fsspec
-    return fsspec.url_to_fs(url)  # type: ignore[no-any-return]
-
-
 def _remote_files(url: str) -> Iterator[File]:
-    try:
-        system, root = _file_system(url)
-        listing = system.find(root, detail=True)
-    except Exception as error:  # Each of fsspec's back ends has errors of its own.
-        raise OptionError(f"{url}: {error}") from error
-    _, chain, container = url.partition("::")  # as in zip://::s3://bucket/calls.zip
-    for name, facts in sorted(listing.items()):
-        inner = PurePosixPath(name.removeprefix(root.rstrip("/") + "/"))
-        if inner.suffix.lower() in AUDIO_SUFFIXES and not any(part.startswith(".") for part in inner.parts):
-            address = system.unstrip_protocol(name) + chain + container
-            size, signs = facts.get("size") or 0, [facts[key] for key in _SIGNS_OF_CHANGE if key in facts]
-            yield File(address, address, size, f"{size} {signs}" if signs else "")
+    return (File(without_password(address), address, size, stamp) for address, size, stamp in remote_files(url))
 
 
 def list_files(archive: Archive) -> list[File]:
@@ -78,40 +54,5 @@ def list_files(archive: Archive) -> list[File]:
         for file in _remote_files(place) if is_url(place) else _local_files(place):
             files.setdefault(file.address, file)
     if not files:
-        raise OptionError(f"no audio files in {', '.join(places) or 'an empty list'}")
+        raise OptionError(without_password(f"no audio files in {', '.join(places) or 'an empty list'}"))
     return list(files.values())
-
-
-class _RemoteFile:
-    """A decoder takes a failed read for the end of the file, so the failure is kept until it has finished."""
-
-    def __init__(self, file: IO[bytes], name: str) -> None:
-        self.name = name  # Audio with no header is known by its extension.
-        self.seek, self.tell, self.seekable, self._read = file.seek, file.tell, file.seekable, file.read
-        self.failure: Exception | None = None
-
-    def read(self, size: int = -1) -> bytes:
-        try:
-            return self._read(size)
-        except Exception as error:
-            self.failure = error
-            return b""
-
-
-@contextmanager
-def reachable(address: str) -> Iterator[str | IO[bytes]]:
-    """What `open_audio` takes for this address."""
-    if not is_url(address):
-        yield address
-        return
-    with ExitStack() as cleanup:
-        try:
-            system, name = _file_system(address)
-            file = _RemoteFile(cleanup.enter_context(system.open(name, "rb")), name)
-        except Exception as error:
-            raise AudioError(f"cannot be opened: {error!r}") from error
-        try:
-            yield cast(IO[bytes], file)
-        finally:
-            if file.failure:
-                raise AudioError(f"cannot be read to its end: {file.failure!r}")

@@ -3,7 +3,8 @@
 import os
 import sqlite3
 from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from rtmeta.core.compiled import Floats
 from rtmeta.core.errors import Error
 from rtmeta.triage.archive import File
 from rtmeta.triage.privacy import OWNER_ONLY, Place, refuse_overwriting
+from rtmeta.triage.remote import is_url
 
 _APPLICATION_ID = int.from_bytes(b"rtmt")
 _FORMAT_VERSION = 1
@@ -26,18 +28,22 @@ COMMIT;
 """
 
 
+def _address(file: File) -> bytes:
+    return os.fsencode(file.path if is_url(file.address) else file.address)  # A URL's path has no password.
+
+
 class Cache:
     def __init__(self, database: sqlite3.Connection) -> None:
         self._database = database
 
     def recall(self, job: str, file: File) -> Floats | None:
         query = "SELECT width, rows FROM results WHERE job = ? AND address = ? AND stamp = ?"
-        found = self._database.execute(query, (job, os.fsencode(file.address), file.stamp)).fetchone()
+        found = self._database.execute(query, (job, _address(file), file.stamp)).fetchone()
         return found and np.frombuffer(found[1], "<f4").reshape(-1, found[0])
 
     def remember(self, job: str, results: Iterable[tuple[File, Floats]]) -> None:
         values = (
-            (job, os.fsencode(file.address), file.stamp, rows.shape[1], np.asarray(rows, "<f4").tobytes())
+            (job, _address(file), file.stamp, rows.shape[1], np.asarray(rows, "<f4").tobytes())
             for file, rows in results
             if file.stamp
         )
@@ -50,19 +56,25 @@ def open_cache(path: Place) -> Iterator[Cache]:
     """It holds embeddings of the archive's voices, so it is its owner's alone."""
     refuse_overwriting([path])
     try:
-        os.close(os.open(path, os.O_CREAT | os.O_RDWR, OWNER_ONLY))
+        # Only a new file: closing any descriptor drops the locks that SQLite holds on it for this process's other runs.
+        with suppress(FileExistsError):
+            os.close(os.open(path, os.O_CREAT | os.O_EXCL | os.O_WRONLY, OWNER_ONLY))
     except OSError as error:
         raise Error(f"cannot write the cache {path}: {error.strerror}") from error
+    if Path(path).exists() and not Path(path).is_file():  # As /dev/null, whose permissions are not ours to change.
+        raise Error(f"the cache {path} is not a regular file: name another with --cache, or use --no-cache")
     try:
-        with closing(sqlite3.connect(path, timeout=_WAIT_FOR_OTHER_RUNS_S)) as database:
+        with closing(sqlite3.connect(Path(path).absolute(), timeout=_WAIT_FOR_OTHER_RUNS_S)) as database:
             query = "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
             application, version, tables = database.execute(query).fetchone()
             if not tables:
-                os.chmod(path, OWNER_ONLY)  # noqa: PTH101  It may have been there, empty.
+                Path(path).chmod(OWNER_ONLY)  # It may have been there, empty.
                 database.executescript(_SCHEMA)
             elif (application, version) != (_APPLICATION_ID, _FORMAT_VERSION):
                 raise Error(f"{path} is not a cache of this version of rtmeta: name another with --cache")
-            database.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL")
+            with suppress(sqlite3.OperationalError):  # SQLite does not wait while another run makes the same switch.
+                database.execute("PRAGMA journal_mode = WAL")
+            database.execute("PRAGMA synchronous = NORMAL")
             yield Cache(database)
     except sqlite3.Error as error:
         raise Error(f"the cache {path}: {error}; name another with --cache, or use --no-cache") from error

@@ -17,7 +17,7 @@ from rtmeta.core.errors import AudioError, Error, ModelError, OptionError
 from rtmeta.core.resample import RATE_HZ
 from rtmeta.triage.measures import SPEECH_SHARE, glance
 from rtmeta.triage.privacy import Place
-from rtmeta.triage.recognizers import BUILT_IN, Arrays, Recognizer, find_recognizer
+from rtmeta.triage.recognizers import BUILT_IN, Arrays, Recognizer, blaming, find_recognizer
 from rtmeta.triage.speakers import Speakers
 from rtmeta.triage.windows import WINDOW_S, windows
 
@@ -110,5 +110,7 @@ def enroll(
     read, models = partial(_read, sample_rate=sample_rate, encoding=encoding, channel=channel), {}
     with threadpool_limits(1):
         for key, recognizer in everyone.items():  # Reading again keeps one speaker's audio in memory, not everyone's.
-            models[key] = _storable(recognizer, recognizer.enroll(_voice(name, paths[name], read) for name in paths))
+            voices = (_voice(name, paths[name], read) for name in paths)
+            with blaming(key):
+                models[key] = _storable(recognizer, recognizer.enroll(voices))
     return Speakers(tuple(paths), models)

@@ -9,11 +9,11 @@ import numpy as np
 
 from rtmeta.audio.recording import Recording
 from rtmeta.core.compiled import Doubles, Floats
-from rtmeta.core.errors import AudioError, Error, ModelError
+from rtmeta.core.errors import AudioError, ModelError
 from rtmeta.triage.background import voice_models
 from rtmeta.triage.measures import glances
 from rtmeta.triage.networks import fingerprint
-from rtmeta.triage.recognizers import CALIBRATION_FILE, Recognizer, find_recognizer
+from rtmeta.triage.recognizers import CALIBRATION_FILE, Recognizer, blaming, find_recognizer
 from rtmeta.triage.speakers import Speakers
 from rtmeta.triage.windows import windows
 
@@ -40,7 +40,7 @@ class Measuring:
 
     @property
     def key(self) -> str:
-        return f"measure 1 {fingerprint('quality.onnx', 'speaker.onnx')}"
+        return f"measure 2 {fingerprint('quality.onnx', 'speaker.onnx')}"
 
     def __call__(self, recording: Recording) -> Floats:
         return glances(recording, with_voice=True)
@@ -62,6 +62,7 @@ class Recognising(LoadsLazily):
     recognizer: str | Recognizer
     speakers: Speakers
     richness: float
+    revision: str = ""
 
     @cached_property
     def name(self) -> str:
@@ -74,19 +75,15 @@ class Recognising(LoadsLazily):
     @cached_property
     def key(self) -> str:
         models = f"{voice_models()} {fingerprint('quality.onnx', CALIBRATION_FILE)}"
-        return f"recognise 1 {self.name} {self.speakers.digest(self.name)} {self.richness} {models}"
+        return f"recognise 2 {self.name} {self.revision} {self.speakers.digest(self.name)} {self.richness} {models}"
 
     @cached_property
     def _scorer(self) -> Callable[[Floats], Any]:
         return find_recognizer(self.recognizer).scorer(self.speakers.models_of(self.name))
 
     def _scores(self, samples: Floats) -> Doubles:
-        try:
+        with blaming(self.name):
             scores = np.asarray(self._scorer(samples), float)
-        except Error:
-            raise
-        except Exception as error:  # A plug-in may raise anything.
-            raise ModelError(f"the recogniser {self.name} failed: {error!r}") from error
         if scores.shape != (len(self.speakers.names),):
             raise ModelError(f"the recogniser {self.name} must give one score for each speaker")
         if not np.isfinite(scores).all():
@@ -95,17 +92,18 @@ class Recognising(LoadsLazily):
 
     def __call__(self, recording: Recording) -> Floats:
         shape = (recording.channels, len(self.speakers.names))
-        best, best_start_s, total, count = np.full(shape, -np.inf), np.zeros(shape), np.full(shape, -np.inf), 0
+        best, best_start_s, total, count = np.full(shape, -np.inf), np.zeros(shape), np.full(shape[1], -np.inf), 0
         for channel, start_s, samples in windows(recording):
             if not samples.any():  # Digital silence is nobody's.
                 continue
             scores = self._scores(samples)
             best_start_s[channel, scores > best[channel]] = start_s
-            best[channel], total[channel] = np.maximum(best[channel], scores), np.logaddexp(total[channel], scores)
+            best[channel], total = np.maximum(best[channel], scores), np.logaddexp(total, scores)
             count += 1
         if not count:
             return np.empty((0, 4), np.float32)
         # A long file gets many tries at a chance match. The mean of its windows' odds allows for that.
-        overall = total - np.log(count) if self.is_calibrated else best
-        channel, speaker = divmod(int(overall.argmax()), shape[1])
-        return np.array([[speaker, overall[channel, speaker], channel, best_start_s[channel, speaker]]], np.float32)
+        overall = total - np.log(count) if self.is_calibrated else best.max(axis=0)
+        speaker = overall.argmax()
+        channel = int(best[:, speaker].argmax())
+        return np.array([[speaker, overall[speaker], channel, best_start_s[channel, speaker]]], np.float32)

@@ -9,6 +9,7 @@ from rtmeta.core.compiled import Doubles
 from rtmeta.core.errors import OptionError
 from rtmeta.triage.labels import Labels, match_labels
 from rtmeta.triage.results import Queue
+from rtmeta.triage.survey import budget
 
 Outcomes = NDArray[np.bool_] | Sequence[bool]
 
@@ -44,7 +45,7 @@ def precision_at(right: Outcomes, depth: float = 0.01, richness: float | None = 
     """In the top share `depth` of the queue."""
     if not len(right) or not 0 < depth <= 1:
         raise OptionError("precision needs a queue with scored files, and a depth above 0 and at most 1")
-    return float(precision_curve(right, richness)[max(1, int(len(right) * depth + 1e-6)) - 1])
+    return float(precision_curve(right, richness)[budget(depth, len(right)) - 1])
 
 
 def random_curve(untriaged: Outcomes, kept: int, richness: float | None = None, *, draws: int = 500) -> Doubles:
@@ -60,7 +61,7 @@ def random_curve(untriaged: Outcomes, kept: int, richness: float | None = None, 
 def effectiveness(right: Outcomes, untriaged: Outcomes, depth: float = 0.01, richness: float | None = None) -> float:
     """The paper's MOE: the gain in precision over discarding as many files at random. 0.69 means 69%."""
     smart = precision_at(right, depth, richness)
-    by_chance = float(random_curve(untriaged, len(right), richness)[max(1, int(len(right) * depth + 1e-6)) - 1])
+    by_chance = float(random_curve(untriaged, len(right), richness)[budget(depth, len(right)) - 1])
     if not by_chance:
         raise OptionError("random triage finds nothing at this depth, so there is no gain to state")
     return smart / by_chance - 1

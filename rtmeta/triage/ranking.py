@@ -7,13 +7,12 @@ from functools import cached_property
 
 import numpy as np
 
-from rtmeta.audio.channels import play
 from rtmeta.audio.recording import Recording
 from rtmeta.bundled import DEFAULT_MODEL, model_path
 from rtmeta.core.compiled import Floats
 from rtmeta.core.decision import UNKNOWN
 from rtmeta.core.errors import OptionError
-from rtmeta.engine import Engine
+from rtmeta.engine import Engine, decide_channels
 from rtmeta.triage.archive import Archive, list_files
 from rtmeta.triage.fusion import Box
 from rtmeta.triage.jobs import LoadsLazily
@@ -44,9 +43,8 @@ class _Labelling(LoadsLazily):
         return f"label 1 {hashlib.sha256(model_path(self.model).read_bytes()).hexdigest()[:16]}"
 
     def __call__(self, recording: Recording) -> Floats:
-        listeners = [self.engine.listener(recording.sample_rate) for _ in range(recording.channels)]
-        play(recording, [(channel, listener.hear) for channel, listener in enumerate(listeners)])
-        decisions = [listener.decide("end", self.engine.min_confidence()) for listener in listeners]
+        judges = [(self.engine, self.engine.min_confidence())]
+        decisions = [decision for (decision,) in decide_channels(recording, range(recording.channels), judges)]
         # A silent channel beside a spoken one is not a voice that could not be told.
         spoken = [decision for decision in decisions if decision.speech_s] or decisions
         return np.array([[self.labels.index(decision.label)] for decision in spoken], np.float32)
@@ -91,7 +89,7 @@ def rank(
     job, share = _Labelling(model), checked_share(keep)
     wanted = _checked_labels(job, [labels] if isinstance(labels, str) else labels) if labels else set()
     files = list_files(archive)
-    choices = [Choice(file.path, "discarded") for file in files]
+    choices = [Choice(file.path, "discarded", address=file.address) for file in files]
     with start(files, run or Run()) as runner:
         for number, measures in survey(runner).items():
             choices[number].measures = measures

@@ -1,18 +1,22 @@
 """Speaker recognisers: the default, the paper's two, and the shape of one that a user plugs in."""
 
+import hashlib
+import inspect
 import json
 import pkgutil
 import runpy
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
+from pathlib import Path
 from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rtmeta.core.compiled import Floats
-from rtmeta.core.errors import OptionError
+from rtmeta.core.errors import Error, ModelError, OptionError
 from rtmeta.triage.background import background, crowding
 from rtmeta.triage.mixtures import Adapted, Mixture, speech_frames
 from rtmeta.triage.networks import embed, judge, read_bundled
@@ -117,6 +121,25 @@ def find_recognizer(wanted: str | Recognizer) -> Recognizer:
     if BUILT_IN.get(found.name, found) != found:
         raise OptionError(f"the name {found.name} belongs to a built-in recogniser")
     return found
+
+
+def revision_of(wanted: str | Recognizer) -> str:
+    """Identifies a plug-in's source file, so that scores cached before an edit are not reused."""
+    if (found := find_recognizer(wanted)).name not in BUILT_IN:
+        with suppress(OSError, TypeError):  # Code typed at a prompt, or compiled, has no such file.
+            return hashlib.sha256(Path(inspect.getfile(inspect.unwrap(found.scorer))).read_bytes()).hexdigest()[:16]
+    return ""
+
+
+@contextmanager
+def blaming(recognizer_name: str) -> Iterator[None]:
+    """A plug-in may raise anything."""
+    try:
+        yield
+    except Error:
+        raise
+    except Exception as error:
+        raise ModelError(f"the recogniser {recognizer_name} failed: {error!r}") from error
 
 
 @cache

@@ -35,7 +35,7 @@ def refit(
     names, bundled = job.speakers.names, Fusion.bundled(job.name)
     labelled = match_labels(labels, [file.path for file in files], names)
     truth, outcomes = list(labelled.values()), dict[int, bool]()
-    with start([files[number] for number in labelled], run or Run()) as runner:
+    with start([files[number] for number in labelled], run or Run(), job) as runner:
         _, clues = survey_for(runner, job.speakers, bundled)
         for batch in runner.stage("Recognising", job, range(len(truth))):
             outcomes |= {number: names[int(rows[0, 0])] == truth[number] for number, rows in batch if len(rows)}

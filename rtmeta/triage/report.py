@@ -14,9 +14,9 @@ from rtmeta.audio.files import open_audio
 from rtmeta.core.errors import Error
 from rtmeta.core.resample import RATE_HZ
 from rtmeta.output import printable
-from rtmeta.triage.archive import reachable
 from rtmeta.triage.measures import SPEECH_SHARE, glance
 from rtmeta.triage.privacy import Place, result_file
+from rtmeta.triage.remote import Opener
 from rtmeta.triage.results import Entry, Hit, Queue, Ranking
 from rtmeta.triage.running import Run
 from rtmeta.triage.windows import Window, windows
@@ -57,11 +57,11 @@ def _is_sample(entry: Entry, window: Window) -> bool:
     return bool(glance(window, with_voice=False)[SPEECH_SHARE])
 
 
-def _player(entry: Entry, run: Run) -> str:
+def _player(entry: Entry, run: Run, opener: Opener) -> str:
     """The window that matched, or the first with speech, inside the page: browsers cannot play every archive."""
     try:
         with (
-            reachable(entry.path) as source,
+            opener.reach(entry.address or entry.path) as source,
             open_audio(source, sample_rate=run.sample_rate, encoding=run.encoding) as recording,
         ):
             window = next((window for window in windows(recording) if _is_sample(entry, window)), None)
@@ -76,10 +76,11 @@ def _player(entry: Entry, run: Run) -> str:
 
 def _top_files(listing: Queue | Ranking, run: Run) -> str:
     header, rows = ["File", "Listen", "SNR, dB", "Quality"], []
-    is_queue = isinstance(listing, Queue)
+    is_queue, opener = isinstance(listing, Queue), Opener()
     for entry in listing.having("scored" if is_queue else "kept")[:TOP_FILES]:
         if measures := entry.measures:
-            row = [_text(entry.path), _player(entry, run), f"{measures.snr_db:.0f}", f"{measures.quality:.1f}"]
+            player = _player(entry, run, opener)
+            row = [_text(entry.path), player, f"{measures.snr_db:.0f}", f"{measures.quality:.1f}"]
             if isinstance(entry, Hit):
                 chance = "" if entry.probability is None else f"{entry.probability:.2f}"
                 row += [_text(entry.speaker), f"{entry.score:.2f}", chance, f"{entry.channel}", f"{entry.time_s:g}"]

@@ -2,7 +2,7 @@
 
 import csv
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import IO, ClassVar, Generic, Literal, TypeVar
 
 from rtmeta.output import csv_cell
@@ -22,6 +22,8 @@ class Entry:
     reason: str = ""
     """Why the file was discarded or could not be read."""
     measures: Measures | None = None
+    address: str = field(default="", repr=False, compare=False, kw_only=True)
+    """What was opened. Unlike `path`, it may hold a URL's password."""
 
 
 @dataclass(slots=True)

@@ -15,19 +15,19 @@ from rtmeta.core.compiled import Floats
 from rtmeta.core.encoding import bytes_per_sample
 from rtmeta.core.errors import AudioError, ModelError, OptionError
 from rtmeta.core.resample import RATE_HZ, checked_rate
-from rtmeta.triage.archive import File, reachable
+from rtmeta.triage.archive import File
 from rtmeta.triage.cache import Cache, open_cache
 from rtmeta.triage.jobs import Job
 from rtmeta.triage.privacy import Place
-from rtmeta.workers import results_in_order, usable_cores
+from rtmeta.triage.remote import Opener
+from rtmeta.workers import batch_slices, results_in_order, usable_cores
 
 Progress = Callable[[str, float], AbstractContextManager[Callable[[float], None]]]
 Batch = list[tuple[int, Floats]]
 """Files' numbers, each with its job's rows."""
 
-# A batch is worth a trip between processes, and little is lost if it is interrupted.
-_BATCH_BYTES, _BYTES_PER_FILE = 8 << 20, 32 << 10
 _BATCH_ROWS = 512
+_TYPICAL_CLUSTER_THREADS = 16
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,11 +66,12 @@ class _Work:
     key: str
     sample_rate: int | None
     encoding: str | None
+    opener: Opener = field(default_factory=Opener)
 
     def _one(self, address: str) -> Floats | str:
         try:
             with (
-                reachable(address) as source,
+                self.opener.reach(address) as source,
                 open_audio(source, sample_rate=self.sample_rate, encoding=self.encoding) as recording,
             ):
                 return self.job(recording)
@@ -84,6 +85,12 @@ class _Work:
         return [self._one(address) for address in addresses], time.thread_time() - started
 
 
+def _load(job: Job) -> None:
+    """Its models and compiled code: once, for all forked workers."""
+    with suppress(AudioError):
+        job(from_array(np.random.default_rng(0).normal(0, 0.1, RATE_HZ), RATE_HZ))
+
+
 @dataclass
 class Runner:
     run: Run
@@ -91,6 +98,8 @@ class Runner:
     cache: Cache | None
     faults: dict[int, str]
     """Why a file could not be read, by its number. These are never cached: the next run tries again."""
+    last_job: Job | None
+    """Loaded while the workers do the first stage, which saves time and shows its faults early."""
     costs: list[Cost] = field(default_factory=list)
 
     def stage(self, name: str, job: Job, numbers: Sequence[int]) -> Iterator[Batch]:
@@ -111,9 +120,13 @@ class Runner:
         self.costs.append(Cost(name, len(wanted), len(wanted) - len(missing), cpu_s))
 
     def _compute(self, name: str, job: Job, key: str, numbers: list[int]) -> Generator[Batch, None, float]:
-        batches, total_s = self._batches(numbers), 0.0
+        jobs, total_s = _TYPICAL_CLUSTER_THREADS if self.run.scheduler else self.run.jobs or usable_cores(), 0.0
+        batches = [numbers[part] for part in batch_slices([self.files[n].size_bytes for n in numbers], jobs)]
         tasks = [[self.files[number].address for number in batch] for batch in batches]
-        with self._spread(job, tasks) as results, self.run.progress(name, len(numbers)) as advance:
+        with self._spread(job, tasks, jobs) as results, self.run.progress(name, len(numbers)) as advance:
+            if self.last_job and not self.run.scheduler:
+                _load(self.last_job)
+                self.last_job = None
             for batch, (outcomes, cpu_s) in zip(batches, results, strict=True):
                 pairs = list(zip(batch, outcomes, strict=True))
                 self.faults |= {number: fault for number, fault in pairs if isinstance(fault, str)}
@@ -127,26 +140,22 @@ class Runner:
         return total_s
 
     def _spread(
-        self, job: Job, tasks: list[list[str]]
+        self, job: Job, tasks: list[list[str]], jobs: int
     ) -> AbstractContextManager[Iterator[tuple[list[Floats | str], float]]]:
         work = _Work(job, job.key, self.run.sample_rate, self.run.encoding)
         if self.run.scheduler:
             from rtmeta.triage.cluster import results_from_cluster
 
             return results_from_cluster(work, tasks, self.run.scheduler)
-        with suppress(AudioError):  # Loads the models and the compiled code once, for all forked workers.
-            job(from_array(np.random.default_rng(0).normal(0, 0.1, RATE_HZ), RATE_HZ))
-        return results_in_order(work, tasks, self.run.jobs or usable_cores())
-
-    def _batches(self, numbers: list[int]) -> list[list[int]]:
-        sizes = np.array([self.files[number].size_bytes + _BYTES_PER_FILE for number in numbers])
-        places = (np.cumsum(sizes) - sizes) // _BATCH_BYTES
-        return [part.tolist() for part in np.split(np.array(numbers), np.flatnonzero(np.diff(places)) + 1)]
+        _load(job)
+        return results_in_order(work, tasks, jobs)
 
 
 @contextmanager
-def start(files: Sequence[File], run: Run) -> Iterator[Runner]:
+def start(files: Sequence[File], run: Run, last_job: Job | None = None) -> Iterator[Runner]:
     with ExitStack() as cleanup:
         cleanup.enter_context(threadpool_limits(1))  # On matrices this small, BLAS's threads only spin.
         cache = None if run.cache is None else cleanup.enter_context(open_cache(run.cache))
-        yield Runner(run, files, cache, {number: file.fault for number, file in enumerate(files) if file.fault})
+        yield Runner(
+            run, files, cache, {number: file.fault for number, file in enumerate(files) if file.fault}, last_job
+        )

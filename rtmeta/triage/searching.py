@@ -10,7 +10,7 @@ from rtmeta.triage.archive import Archive, list_files
 from rtmeta.triage.fusion import Box, Fusion
 from rtmeta.triage.jobs import Recognising
 from rtmeta.triage.privacy import Place
-from rtmeta.triage.recognizers import DEFAULT_RECOGNIZER, FAST_GMM, Recognizer
+from rtmeta.triage.recognizers import DEFAULT_RECOGNIZER, FAST_GMM, Recognizer, revision_of
 from rtmeta.triage.results import Hit, Queue
 from rtmeta.triage.running import Run, Runner, start
 from rtmeta.triage.speakers import Speakers
@@ -25,7 +25,8 @@ def recognising(speakers: Speakers | Place, recognizer: str | Recognizer, richne
     """The recogniser's job, checked before anything is measured."""
     if not 0 < richness < 1:
         raise OptionError(f"richness is the share of files that enrolled speakers speak in, not {richness}")
-    job = Recognising(recognizer, speakers if isinstance(speakers, Speakers) else Speakers.load(speakers), richness)
+    enrolled = speakers if isinstance(speakers, Speakers) else Speakers.load(speakers)
+    job = Recognising(recognizer, enrolled, richness, revision_of(recognizer))
     job.speakers.models_of(job.name)
     return job
 
@@ -104,8 +105,9 @@ def search(
         raise OptionError(f"the seed must be 0 or more, not {seed}")
     share = checked_share((1 if isinstance(rule, Box) else DEFAULT_KEEP) if keep is None else keep)
     files = list_files(archive)
-    hits, most = [Hit(file.path, "discarded") for file in files], budget(1 if rule == "none" else share, len(files))
-    with start(files, run or Run()) as runner:
+    hits = [Hit(file.path, "discarded", address=file.address) for file in files]
+    most = budget(1 if rule == "none" else share, len(files))
+    with start(files, run or Run(), job) as runner:
         if isinstance(rule, Fusion):
             candidates = _choose_learned(runner, hits, job.speakers, rule)
         elif isinstance(rule, Box):

@@ -16,6 +16,7 @@ WINDOW_S = 4
 _WINDOW = WINDOW_S * RATE_HZ
 _LONGEST = _WINDOW * 3 // 2  # The last window takes a short remainder with it.
 _LARGEST_ENERGY = 1e25
+_USUAL_LEVEL = 0.1
 # A mean with a smaller share of the power is the sound's own, and removing it would put an offset in the pauses.
 _NEGLIGIBLE_OFFSET = 3e-4
 
@@ -46,6 +47,10 @@ def _window(channel: int, start: int, samples: Floats) -> Window:
     energy = _remove_offset(np.ascontiguousarray(samples), centred)
     if math.isnan(energy) or energy > _LARGEST_ENERGY:
         raise AudioError("the audio holds NaN, infinite or absurdly large samples")
+    if energy > len(
+        samples
+    ):  # Over full scale, as floats scaled like integers are, the SNR's histogram would overflow.
+        centred *= np.float32(_USUAL_LEVEL / math.sqrt(energy / len(samples)))
     return Window(channel, start / RATE_HZ, centred)
 
 

@@ -39,9 +39,11 @@ def test_search_lists_every_file_and_reuses_its_measures(folders, run_here):
     assert status == 0 and said == [
         "rtmeta: archive/empty.wav: the file is empty",
         "Files: 2 scored, 2 discarded, 1 unreadable.",
+        "Outside the budget: 2. A larger --keep includes them.",
+        "rtmeta-cache.sqlite holds every file's voiceprint: delete it when done.",
     ]
     assert [bool(row["score"]) for row in queue.values()] == [True, True, False, False, False]
-    assert "Measures of 4 came from the cache" in run_here("triage", "archive", "--out", "kept.csv")[2][-1]
+    assert "Measures of 4 came from the cache" in run_here("triage", "archive", "--out", "kept.csv")[2][-2]
     kept = rows(Path("kept.csv").read_text())
     assert [row["kept"] for row in kept.values()] == ["true", *["false"] * 4]
     assert float(kept["talk"]["quality"]) > 3 and float(kept["talk"]["snr_db"]) > 25

@@ -118,3 +118,10 @@ def test_quality_agrees_with_listeners(shared_data):
         rows = list(csv.DictReader(file))
     ours = [measure(shared_data / "ratings" / row["path"]).quality for row in rows]
     assert stats.spearmanr(ours, [float(row["mos"]) for row in rows])[0] >= 0.85
+
+
+@pytest.mark.parametrize("scale", [2.0**15, 2.0**31])
+def test_floats_scaled_as_integers_measure_the_same(voices, scale):
+    loud, usual = (measure(voices["male"] * np.float32(gain), sample_rate=8000) for gain in (scale, 1))
+    assert loud.snr_db == pytest.approx(usual.snr_db, abs=1.5)
+    assert loud[3:] == pytest.approx(usual[3:], abs=0.05)

@@ -1,9 +1,13 @@
 import contextlib
+import multiprocessing
 import os
+import re
+import runpy
 import shutil
 import signal
 import sqlite3
 import stat
+import threading
 import zipfile
 from collections import Counter
 from pathlib import Path
@@ -11,7 +15,8 @@ from pathlib import Path
 import pytest
 
 import rtmeta
-from rtmeta.triage import Run, enroll, rank, search
+from rtmeta.triage import Run, enroll, rank, right_answers, search, write_report
+from rtmeta.triage.cache import open_cache
 
 
 def reused(listing):
@@ -68,6 +73,42 @@ def test_a_file_that_is_not_our_cache_is_left_alone(archive, tmp_path):
         assert path.read_bytes() == before
 
 
+def test_a_cache_that_is_no_regular_file_keeps_its_permissions(archive, tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    pipe.chmod(0o666)
+    with pytest.raises(rtmeta.Error, match="not a regular file"):
+        rank(archive, run=Run(cache=pipe))
+    assert stat.S_IMODE(pipe.stat().st_mode) == 0o666
+
+
+def test_runs_that_start_together_share_a_new_cache(tmp_path):
+    def open_many():
+        for number in range(60):
+            together.wait(timeout=10)
+            with open_cache(tmp_path / str(number)):
+                pass
+
+    context = multiprocessing.get_context("fork")
+    together, runs = context.Barrier(3), [context.Process(target=open_many) for _ in range(3)]
+    for run in runs:
+        run.start()
+    assert [run.join() or run.exitcode for run in runs] == [0, 0, 0]
+
+
+def test_scores_are_not_reused_after_a_plug_in_is_edited(archive, tmp_path):
+    def score(value):
+        source = tmp_path / "mine.py"
+        source.write_text(
+            "class Mine:\n name = 'mine'\n def enroll(self, voices): return {'count': [len(list(voices))]}\n"
+            f" def scorer(self, models): return lambda window: [{value}]"
+        )
+        mine, path = runpy.run_path(source)["Mine"](), archive / "male_45.wav"
+        queue = search(path, enroll({"him": path}, recognizers=[mine]), recognizer=mine, run=Run(cache=tmp_path / "c"))
+        return queue.entries[0].score, reused(queue)
+
+    assert [score(1), score(1), score(2)] == [(1, [0, 0]), (1, [1, 1]), (2, [1, 0])]
+
+
 def test_an_archive_behind_a_url(archive, speakers, tmp_path):
     pytest.importorskip("fsspec")
     with zipfile.ZipFile(tmp_path / "calls.zip", "w") as bundle:
@@ -79,8 +120,52 @@ def test_an_archive_behind_a_url(archive, speakers, tmp_path):
             queue = search(url, speakers, run=Run(cache=tmp_path / "cache"))
             assert [(hit.path.split("::")[0].split("/")[-1], hit.status, hit.score) for hit in queue] == expected
         assert reused(queue) == [19, 2]
+        labels = {path.name: path.name.split("_")[0] for path in archive.glob("*male*.wav")}
+        assert right_answers(queue, labels).tolist() == [True, True]
     with pytest.raises(rtmeta.OptionError, match="nonesuch"):
         rank("nonesuch://calls")
+
+
+def test_a_zip_is_not_indexed_again_for_each_member(archive, tmp_path, monkeypatch):
+    pytest.importorskip("fsspec")
+    bundle, opened, open_zip = shutil.make_archive(tmp_path / "calls", "zip", archive), [], zipfile.ZipFile.__init__
+    monkeypatch.setattr(zipfile.ZipFile, "__init__", lambda *args, **kw: opened.append(1) or open_zip(*args, **kw))
+    assert len(rank(f"zip://::{bundle}")) == 20 and len(opened) == 2  # to list, and to read
+
+
+def test_a_server_keeps_its_host_and_the_results_lose_its_password(archive, tmp_path):
+    for name in ("fsspec", "matplotlib", "pyftpdlib"):
+        pytest.importorskip(name)
+    from pyftpdlib import authorizers, handlers, servers
+
+    handler = type("Handler", (handlers.FTPHandler,), {"authorizer": authorizers.DummyAuthorizer()})
+    handler.authorizer.add_user("ann", "sesame", str(tmp_path))
+    server, stop = servers.FTPServer(("127.0.0.1", 0), handler), threading.Event()
+
+    def serve():
+        with server:
+            while not stop.is_set():
+                server.ioloop.loop(timeout=0.01, blocking=False)
+
+    threading.Thread(target=serve).start()
+    host, run = f"127.0.0.1:{server.address[1]}", Run(cache=tmp_path / "cache")
+    try:
+        ranking = rank(f"ftp://ann:sesame@{host}/archive", run=run)
+        write_report(ranking, tmp_path / "report.html")
+        shutil.copy(archive / "male_45.wav", archive / "new.wav")
+        again = rank(f"ftp://ann:sesame@{host}/archive", run=run)
+        with pytest.raises(rtmeta.OptionError, match=re.escape(f"ftp://ann@{host}/nowhere")):
+            rank(f"ftp://ann:sesame@{host}/nowhere")
+    finally:
+        stop.set()
+    assert {c.path for c in ranking.having("kept")} == {
+        f"ftp://ann@{host}/archive/{fe}male_45.wav" for fe in ("", "fe")
+    }
+    assert (len(again), reused(again)) == (21, [19])
+    page = (tmp_path / "report.html").read_text()
+    assert (
+        page.count("<audio") == 2 and "sesame" not in page + repr(ranking) and b"sesame" not in run.cache.read_bytes()
+    )
 
 
 def test_a_connection_lost_inside_a_file_is_not_taken_for_its_end(archive, tmp_path, monkeypatch):
@@ -121,3 +206,19 @@ def test_a_dask_cluster_survives_a_killed_worker(large, speakers, tmp_path):
         queue = search(large.as_uri(), speakers, run=Run(scheduler=cluster.scheduler_address))
     assert killed
     assert queue.entries == search(large.as_uri(), speakers).entries
+
+
+@pytest.mark.parametrize(("lost", "cause"), [("workers", "has no workers"), ("scheduler", "lost the Dask scheduler")])
+def test_a_cluster_that_goes_away_gives_one_line(large, tmp_path, monkeypatch, lost, cause):
+    distributed = pytest.importorskip("distributed")
+    monkeypatch.setitem(pytest.importorskip("dask").config.get("distributed.comm.timeouts"), "connect", "1s")
+    for name in ("_CONNECT_S", "_ROLL_CALL_S", "_WAIT_FOR_WORKERS_S"):
+        monkeypatch.setattr(f"rtmeta.triage.cluster.{name}", 1)
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "local_directory": tmp_path / "dask"}
+    with distributed.LocalCluster(
+        n_workers=1, threads_per_worker=1, processes=False, protocol="tcp", **options
+    ) as cluster:
+        victim = cluster.scheduler if lost == "scheduler" else cluster.workers[0]
+        run = Run(scheduler=cluster.scheduler_address, progress=after_first_batch(lambda: cluster.sync(victim.close)))
+        with pytest.raises(rtmeta.Error, match=cause):
+            rank(large, run=run)

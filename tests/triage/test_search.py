@@ -96,6 +96,13 @@ def test_a_long_call_gives_the_time_and_channel_of_the_match(tmp_path, halves, v
     assert (hit.channel, hit.time_s, hit.measures.duration_s) == (1, 40, 60)
 
 
+def test_a_copy_on_a_second_channel_changes_nothing(tmp_path, halves, speakers, write):
+    voice = halves["male"][1]
+    (mono,) = search(write(tmp_path / "mono.wav", voice), speakers)
+    (stereo,) = search(write(tmp_path / "stereo.wav", np.stack([voice, voice], 1)), speakers)
+    assert stereo.score == pytest.approx(mono.score, abs=1e-4)
+
+
 def test_memory_does_not_follow_the_audio(tmp_path, voices, speakers, write):
     def peak_bytes(minutes):
         path = write(tmp_path / f"{minutes}.wav", np.resize(voices["male"], minutes * 60 * 8000))
@@ -167,6 +174,19 @@ def test_a_plugged_in_recogniser_gives_the_scores(archive, speakers):
     mine = enroll({"him": archive / "male_45.wav"}, recognizers=[Brightness()])
     best = search(archive, mine, recognizer=Brightness(), keep=0.5).entries[0]
     assert (names([best]), best.score, best.probability) == (["male_45"], 0, None)
+
+
+def test_a_broken_recogniser_is_named_before_the_archive_is_measured(archive, tmp_path):
+    class Broken(Brightness):
+        def describe(self, window):
+            raise KeyError("weights")
+
+    with pytest.raises(rtmeta.ModelError, match="brightness failed: KeyError"):
+        enroll({"him": archive / "male_45.wav"}, recognizers=[Broken()])
+    mine, run = enroll({"him": archive / "male_45.wav"}, recognizers=[Brightness()]), Run(cache=tmp_path / "cache")
+    with pytest.raises(rtmeta.ModelError, match="brightness failed: KeyError"):
+        search(archive, mine, recognizer=Broken(), run=run)
+    assert rank(archive, run=run).costs[0].reused == 0
 
 
 def test_the_resemblyzer_example(archive):

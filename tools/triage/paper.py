@@ -142,6 +142,20 @@ def by_group(bench: Bench, genders: dict[str, str]) -> Table:
     return {group: {"Found, %": 100 * np.mean(groups[group])} for group in sorted(groups)}
 
 
+def by_budget(bench: Bench) -> Table:
+    rows, wanted = {}, sum(bool(row["speaker"]) for row in bench.truth.values())
+    for keep in (0.1, 0.3, 1):
+        hits = bench.search(keep=keep).having("scored")
+        right, is_likely = bench.right(hits), np.array([hit.probability >= 0.5 for hit in hits])
+        rows[str(keep)] = {
+            "Files scored": len(hits),
+            "Right, %": 100 * right.mean(),
+            "Found, %": 100 * right.sum() / wanted,
+            "Found at 0.5 or more, %": 100 * right[is_likely].sum() / wanted,
+        }
+    return rows
+
+
 def calibration(bench: Bench) -> Table:
     hits, rows = bench.search().having("scored"), {}
     claimed, right = np.array([hit.probability for hit in hits]), bench.right(hits)
@@ -174,6 +188,7 @@ def main() -> None:
             bench = Bench(folder, Path(scratch))
             tables["Search"].append(default_search(bench))
             tables["Group"].append(by_group(bench, genders))
+            tables["Keep"].append(by_budget(bench))
             tables["Probability"].append(calibration(bench))
             experiment = Experiment(bench)
             tables["Discard on"].append(experiment.table())
