@@ -50,6 +50,8 @@ def decode(
     cleanup.enter_context(container)
     if not container.streams.audio:
         raise AudioError("holds no audio")
+    if container.streams.audio[0].codec_context is None:  # Decoding it would crash PyAV 16.
+        raise AudioError("holds no audio that can be decoded: its codec is unknown")
     frames = _frames(container)
     first = next(frames, None)
     if first is None:

@@ -75,7 +75,7 @@ class Report:
         """Once, before forking, in place of once in every worker."""
         noise = np.random.default_rng(0).standard_normal(4000)
         for engine in self.analyzer.engines:
-            engine.analyze(noise, sample_rate=16_000)
+            engine.analyze_channels(noise, sample_rate=16_000)
 
     def _work(self, paths: list[str]) -> tuple[str, list[str]]:
         rows, failures = [], []

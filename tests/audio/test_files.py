@@ -149,6 +149,7 @@ def with_header(channels=1, rate=8000):
         (b"path,gender\nx.wav,female\n" * 50, "not audio"),
         (with_header()[:30], "damaged"),
         (with_header()[:44], "no audio"),
+        (with_header()[:20] + b"\x34\x12" + with_header()[22:], "codec is unknown"),
         (with_header(channels=300), "300 channels"),
         (with_header(channels=0), "damaged|no audio"),
         (with_header(rate=1), "1 Hz"),
