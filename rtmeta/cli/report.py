@@ -2,8 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -11,30 +10,16 @@ from rtmeta import Error
 from rtmeta.cli.analysis import Analyzer
 from rtmeta.cli.console import complain, progress_bar
 from rtmeta.cli.rows import RowFormat
-from rtmeta.workers import results_in_order
+from rtmeta.workers import batch_slices, results_in_order
 
-# A batch is worth a trip between processes, and is still done in a few hundredths of a second.
-_BATCH_BYTES = 4 << 20
-_BYTES_PER_FILE = 32 << 10  # Opening a file takes about as long as hearing this much of it.
 _LONG_JOB_BYTES = 16 << 20
 
 
-@dataclass
-class _Batch:
-    paths: list[str] = field(default_factory=list)
-    size_bytes: int = 0
-
-
-def _batches(paths: Sequence[str]) -> list[_Batch]:
-    batches: list[_Batch] = []
-    for path in paths:
-        if not batches or batches[-1].size_bytes >= _BATCH_BYTES:
-            batches.append(_Batch())
-        batches[-1].paths.append(path)
-        batches[-1].size_bytes += _BYTES_PER_FILE
-        with suppress(OSError):  # Reading the file will report it.
-            batches[-1].size_bytes += os.stat(path).st_size  # noqa: PTH116
-    return batches
+def _size_bytes(path: str) -> int:
+    try:
+        return os.stat(path).st_size  # noqa: PTH116
+    except OSError:  # Reading the file will report it.
+        return 0
 
 
 @dataclass
@@ -51,12 +36,12 @@ class Report:
 
     def print_files(self, paths: Sequence[str], jobs: int) -> bool:
         """Returns whether every file could be read."""
-        batches, header, all_read = _batches(paths), self.row_format.header(), True
-        total_bytes = sum(batch.size_bytes for batch in batches)
+        sizes_bytes, header, all_read = list(map(_size_bytes, paths)), self.row_format.header(), True
+        batches, total_bytes = batch_slices(sizes_bytes, jobs), sum(sizes_bytes)
         if min(jobs, len(batches)) > 1:
             self._load_compiled_code()
         with (
-            results_in_order(self._work, [batch.paths for batch in batches], jobs) as results,
+            results_in_order(self._work, [paths[batch] for batch in batches], jobs) as results,
             progress_bar(
                 "Analysing", total_bytes if len(batches) > 1 else None, wanted=total_bytes > _LONG_JOB_BYTES
             ) as advance,
@@ -68,7 +53,7 @@ class Report:
                 for failure in failures:
                     complain(failure)
                     all_read = False
-                advance(batch.size_bytes)
+                advance(sum(sizes_bytes[batch]))
         return all_read
 
     def _load_compiled_code(self) -> None:
@@ -77,7 +62,7 @@ class Report:
         for engine in self.analyzer.engines:
             engine.analyze_channels(noise, sample_rate=16_000)
 
-    def _work(self, paths: list[str]) -> tuple[str, list[str]]:
+    def _work(self, paths: Sequence[str]) -> tuple[str, list[str]]:
         rows, failures = [], []
         for path in paths:
             try:
