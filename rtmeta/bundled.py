@@ -2,9 +2,12 @@
 
 import os
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from rtmeta.core.errors import ModelError
-from rtmeta.core.model import Model
+
+if TYPE_CHECKING:
+    from rtmeta.core.model import Model
 
 DEFAULT_MODEL = "gender"
 BUNDLED_MODELS = ("gender", "lin2003", "age")
@@ -20,7 +23,9 @@ def model_path(model: str | os.PathLike[str]) -> Path:
     return MODELS_FOLDER / f"{model}.onnx" if model in BUNDLED_MODELS else Path(model)
 
 
-def load_model(model: str | os.PathLike[str]) -> Model:
+def load_model(model: str | os.PathLike[str]) -> "Model":
+    from rtmeta.core.model import Model  # Here, so that `--help` can name the default model without loading numba.
+
     try:
         with model_path(model).open("rb") as file:
             size = os.fstat(file.fileno()).st_size

@@ -3,7 +3,7 @@
 import numpy as np
 
 from rtmeta.core import sampling
-from rtmeta.core.compiled import Doubles, Floats, kernel
+from rtmeta.core.compiled import Doubles, Floats, brief_kernel
 from rtmeta.core.frames import HOP_S
 from rtmeta.core.spec import ModelSpec
 
@@ -18,7 +18,7 @@ _FREE_OTHER_FRAMES, _DOUBT_PER_OTHER_FRAME = 1000, 0.001
 _SPEECH_S, _SPEECH_FRAMES, _LAST_SPEECH_FRAME, _LEADER, _OTHER_FRAMES, _SUMS = range(6)
 
 
-@kernel
+@brief_kernel
 def cast_votes(logits: Floats, marks: Doubles, power_diff_weights: Doubles, labels: int) -> Doubles:
     votes = np.empty((len(logits), PROBABILITIES + labels))
     for row in range(len(logits)):
@@ -41,7 +41,7 @@ def cast_votes(logits: Floats, marks: Doubles, power_diff_weights: Doubles, labe
     return votes
 
 
-@kernel
+@brief_kernel
 def _add(votes: Doubles, tally: Doubles) -> tuple[float, float, float]:
     """Returns the speech so far, the last frame of it, and how far the leading share has lately moved."""
     labels = votes.shape[1] - PROBABILITIES

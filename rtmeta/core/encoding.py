@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rtmeta.core.compiled import Floats, kernel
+from rtmeta.core.compiled import Floats, brief_kernel
 from rtmeta.core.errors import AudioError, OptionError
 
 BYTES_PER_SAMPLE = {"s16le": 2, "s16be": 2, "f32le": 4, "mulaw": 1, "alaw": 1}
@@ -35,12 +35,17 @@ def bytes_per_sample(encoding: str) -> int:
     return BYTES_PER_SAMPLE[encoding]
 
 
-@kernel
+@brief_kernel
 def _look_up(data: bytes, table: Floats) -> Floats:
     samples = np.empty(len(data), np.float32)
     for index in range(len(data)):
         samples[index] = table[data[index]]
     return samples
+
+
+@brief_kernel
+def _scale(samples: NDArray[np.int16]) -> Floats:
+    return samples * _INT16_STEP
 
 
 def decode(data: bytes, encoding: str) -> Floats:
@@ -54,6 +59,8 @@ def decode(data: bytes, encoding: str) -> Floats:
 def to_float(samples: NDArray[Any]) -> Floats:
     """Floats keep their scale, since level does not matter. Wider integers may hold 16-bit values, so they do too."""
     dtype = samples.dtype
+    if dtype == np.int16 and samples.ndim == 1 and samples.flags.carray:  # Other layouts would each be compiled.
+        return _scale(samples)
     if dtype.kind == "i" and dtype.itemsize >= 2:
         scaled: Floats = np.multiply(samples, _INT16_STEP, dtype=np.float32)
         return scaled

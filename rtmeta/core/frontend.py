@@ -3,12 +3,40 @@
 import numpy as np
 
 from rtmeta.core import features, sampling
-from rtmeta.core.compiled import Doubles, Floats
+from rtmeta.core.compiled import Doubles, Floats, kernel
 from rtmeta.core.errors import AudioError
 from rtmeta.core.frames import FFT_SIZE, HOP_SAMPLES, count_frames
 from rtmeta.core.resample import RATE_HZ, Resampler
 
 _BEFORE_THE_START = np.zeros(1, np.float32)
+
+
+@kernel
+def _describe(
+    overlap: Floats,
+    samples: Floats,
+    first_index: int,
+    settings: Doubles,
+    state: Doubles,
+    tone_share: float,
+    mel: Floats,
+    size: int,
+) -> tuple[Floats, Doubles, Floats, int]:
+    """Features, marks, the next overlap, and the count of frames, which is -1 if the audio is not finite.
+
+    It is one kernel so that the GIL changes hands once.
+    """
+    signal = np.empty(len(overlap) + len(samples), np.float32)
+    for part, source in ((signal, overlap), (signal[len(overlap) :], samples)):
+        for index in range(len(source)):
+            part[index] = source[index]
+    count = count_frames(len(signal))
+    marks = np.empty((count, sampling.MARK_COLUMNS))
+    kept = sampling.select(signal, count, settings, state, marks)
+    described = np.empty((max(kept, 0), size), np.float32)
+    if kept > 0:
+        kept = features.extract(signal, first_index, marks, kept, tone_share, mel, described)
+    return described[:kept], marks[:kept], signal[count * HOP_SAMPLES :].copy(), count if kept >= 0 else -1
 
 
 class FrontEnd:
@@ -27,18 +55,23 @@ class FrontEnd:
         """The features and the marks (see `sampling`) of the frames that these samples complete and that are kept."""
         if self._resampler is not None:
             samples = self._resampler.process(samples)
-        signal = np.concatenate((self._overlap, samples))
-        count = count_frames(len(signal))
-        marks = np.empty((count, sampling.MARK_COLUMNS))
-        kept = sampling.select(signal, count, self._settings, self._state, marks)
-        if kept < 0:
+        elif samples.dtype != np.float32 or not samples.flags.carray:  # Each other layout would be compiled anew.
+            samples = np.array(samples, np.float32)
+        described, marks, overlap, count = _describe(
+            self._overlap,
+            samples,
+            self.frames_seen,
+            self._settings,
+            self._state,
+            self._tone_share,
+            self._mel,
+            self._size,
+        )
+        if count < 0:
             raise AudioError("the audio holds NaN, infinite or absurdly large samples: is its encoding right?")
-        described = np.empty((kept, self._size), np.float32)
-        if kept:
-            kept = features.extract(signal, self.frames_seen, marks, kept, self._tone_share, self._mel, described)
+        self._overlap = overlap
         self.frames_seen += count
-        self._overlap = signal[count * HOP_SAMPLES :].copy()
-        return described[:kept], marks[:kept]
+        return described, marks
 
 
 def _transform(samples: Floats, step: int, mel: Floats, columns: int) -> Floats:

@@ -1,12 +1,12 @@
 """One voice's way through the front end, the model and the sums."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rtmeta.core.combination import Evidence, cast_votes
-from rtmeta.core.compiled import Doubles, Floats, kernel
+from rtmeta.core.compiled import Doubles, Floats, brief_kernel
 from rtmeta.core.decision import UNKNOWN, Decision, Reason
 from rtmeta.core.frontend import FrontEnd
 from rtmeta.core.model import Model
@@ -16,7 +16,7 @@ from rtmeta.core.trace import Trace
 _BLOCK_S = 8  # Long audio is taken in pieces that stay in the processor's cache.
 
 
-@kernel
+@brief_kernel
 def _window_starts(marks: Doubles, filled: int, window_frames: int, pause_frames: int) -> tuple[NDArray[np.intp], int]:
     """The rows that begin a window, and the frames in the last window."""
     is_start = np.zeros(len(marks), np.bool_)
@@ -52,18 +52,11 @@ class Listener:
             return
         features, marks = self._front_end.process(samples)
         self.samples_heard += len(samples)
-        if self._state is not None:
-            memory = self._model.spec.memory_frames
-            while len(features) >= (room := memory - self._frames_kept % memory):
-                self._vote(features[:room], marks[:room])
-                features, marks, self._state = features[room:], marks[room:], self._model.fresh_state
-        if len(features):
-            self._vote(features, marks)
-
-    def _vote(self, features: Floats, marks: Doubles) -> None:
+        if not len(features):
+            return
         spec = self._model.spec
-        logits, self._state = self._model.run(features, self._state)
-        votes = cast_votes(logits, marks, self._weights, len(spec.labels))
+        first = -self._frames_kept % spec.memory_frames if self._frames_kept else spec.memory_frames
+        votes = self._vote(features, marks, range(first, len(features), spec.memory_frames))
         self.evidence.add(votes)
         self._frames_kept += len(votes)
         if self.on_frames is not None:
@@ -79,17 +72,11 @@ class Listener:
         features, marks = self._front_end.process(samples)
         self.samples_heard += len(samples)
         starts, self._frames_in_window = _window_starts(marks, self._frames_in_window, window_frames, pause_frames)
-        labels = len(self._model.spec.labels)
-        logits, begin = [], 0
-        for end in starts.tolist() if self._state is not None else ():
-            if end > begin:
-                logits.append(self._model.run(features[begin:end], self._state)[0])
-            begin, self._state = end, self._model.fresh_state
-        if len(features):
-            last, self._state = self._model.run(features[begin:], self._state)
-            logits.append(last)
-        joined = np.concatenate(logits) if logits else np.empty((0, labels), np.float32)
-        return cast_votes(joined, marks, self._weights, labels), starts
+        return self._vote(features, marks, starts.tolist()), starts
+
+    def _vote(self, features: Floats, marks: Doubles, starts: Sequence[int]) -> Doubles:
+        logits, self._state = self._model.run_in_windows(features, self._state, starts)
+        return cast_votes(logits, marks, self._weights, len(self._model.spec.labels))
 
     def decide(self, reason: Reason, min_confidence: float) -> Decision:
         spec, speech_s = self._model.spec, self.evidence.speech_s

@@ -1,6 +1,7 @@
 """A frame model in ONNX Runtime."""
 
 import zlib
+from collections.abc import Sequence
 
 import numpy as np
 import onnxruntime
@@ -75,3 +76,17 @@ class Model:
             return self._run(_STATELESS_OUTPUTS, {"features": features})[0], None
         logits, next_state = self._run(_STATEFUL_OUTPUTS, {"features": features, "state": state})
         return logits, next_state
+
+    def run_in_windows(
+        self, features: Floats, state: Floats | None, starts: Sequence[int]
+    ) -> tuple[Floats, Floats | None]:
+        """As `run`, but the memory is cleared before each of the rows `starts`, and there may be no frames."""
+        if not len(features):
+            return np.empty((0, len(self.spec.labels)), np.float32), state
+        if state is None or not starts:
+            return self.run(features, state)
+        parts = [self.run(features[: starts[0]], state)[0]] if starts[0] else []
+        for start, end in zip(starts, [*starts[1:], None], strict=True):
+            logits, state = self.run(features[start:end], self.fresh_state)
+            parts.append(logits)
+        return np.concatenate(parts) if len(parts) > 1 else logits, state

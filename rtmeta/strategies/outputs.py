@@ -62,7 +62,5 @@ def describe(utterance: Utterance, frames: Integers, kind: str, rule: sampling.S
 def frame_outputs(model: Model, utterance: Utterance, frames: Integers) -> FrameOutputs:
     spec = model.spec
     described, marks = describe(utterance, frames, spec.features, spec.sampling)
-    step = max(1, len(marks)) if model.fresh_state is None else spec.memory_frames
-    parts = [model.run(described[at : at + step], model.fresh_state)[0] for at in range(0, len(marks), step)]
-    logits = np.concatenate(parts) if parts else np.empty((0, len(spec.labels)), np.float32)
+    logits, _ = model.run_in_windows(described, model.fresh_state, range(0, len(marks), spec.memory_frames))
     return FrameOutputs(utterance, Trace(spec, cast_votes(logits, marks, model.power_diff_weights, len(spec.labels))))

@@ -34,7 +34,7 @@ def test_a_new_label_is_a_new_file(tmp_path, voices):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        (lambda fields: fields.update(format_version=2), "format version 2"),
+        (lambda fields: fields.update(format_version=3), "format version 3"),
         (lambda fields: fields.pop("labels"), "damaged"),
         (lambda fields: fields.update(labels=["a", "a"]), "different labels"),
         (lambda fields: fields.update(labels=["a", "b", "c"]), "do not match"),

@@ -37,7 +37,7 @@ def test_a_server_that_cannot_start_says_why_in_one_line(server, options, cause)
 
 
 def test_help_loads_neither_the_compiler_nor_the_runtime():
-    command = [sys.executable, "-X", "importtime", "-m", "rtmeta", "serve", "--help"]
+    command = [sys.executable, "-X", "importtime", "-m", "rtmeta", "--help"]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert loaded & {"typer", "numba", "onnxruntime"} == {"typer"}
