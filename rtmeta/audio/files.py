@@ -128,14 +128,14 @@ def _decode(source: object, cleanup: ExitStack, sample_rate: int | None, encodin
     head = pipes.read_fully(file, _HEAD_BYTES)
     if not head:
         raise AudioError("the file is empty")
-    header, name = wav.pcm16_header(head), getattr(file, "name", None)
+    header, name = wav.read_header(head), getattr(file, "name", None)
     start = header.size_bytes if header else 0
     if is_seekable:
         file.seek(start)
     else:
         file = cast(IO[bytes], pipes.Pipe(head[start:], file))
     if header:
-        blocks = headerless.read_blocks(file, "s16le", header.channels, header.max_frames)
+        blocks = headerless.read_blocks(file, header.encoding, header.channels, header.max_frames)
         return Recording(header.sample_rate, header.channels, blocks)
 
     suffix = _suffix(name)

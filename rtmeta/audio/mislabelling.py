@@ -1,9 +1,9 @@
-"""Notice G.711 read as 16-bit PCM, and PCM read in the wrong byte order. A model may take either roar for a voice."""
+"""Notice audio in another encoding than declared. A model may take the roar of G.711 or of swapped PCM for a voice."""
 
 import numpy as np
 from numpy.typing import NDArray
 
-from rtmeta.core.compiled import Floats, kernel
+from rtmeta.core.compiled import Floats, brief_kernel
 from rtmeta.core.encoding import G711_TABLES, to_float
 from rtmeta.core.errors import AudioError
 
@@ -14,9 +14,16 @@ _PROBES, _MIN_PROBED_JUMPS, _MAX_EXAMINED = 500, 4, 8192
 # Bytes are alike by chance in a tone's few values, in faint sound amplified 40 dB, and at a square wave's edges.
 _MIN_DISTINCT_VALUES, _MIN_VALUES_PER_HIGH_BYTE, _MIN_DISTINCT_HIGH_BYTES = 300, 3.5, 128
 _MIN_LIKENESS, _MIN_SMOOTHING = 0.4, 4
+_MAX_LEVEL = 1e12  # Above floats scaled as 32-bit integers, and below where powers overflow.
 
 
-@kernel
+def check_level(samples: Floats) -> None:
+    """For callers that cannot wait for the front end to refuse such samples."""
+    if not np.abs(samples).max(initial=0) < _MAX_LEVEL:
+        raise AudioError("the audio holds NaN, infinite or absurdly large samples: is its encoding right?")
+
+
+@brief_kernel
 def _scale_if_jumpy(samples: Floats, channels: int) -> int:
     """Full scale, which is 1 or that of int16, or else 0 if a glance shows next to no jumps."""
     peak, jumps, jumps_as_int16 = 0.0, 0, 0
@@ -31,8 +38,10 @@ def _scale_if_jumpy(samples: Floats, channels: int) -> int:
 
 
 def checked_pcm(block: Floats) -> Floats:
-    """Gives back contiguous samples, or frames by channels, unless their bytes plainly mean something else."""
+    """Gives back samples, or frames by channels, unless their bytes plainly mean something else."""
     samples, channels = (block, 1) if block.ndim == 1 else (block.reshape(-1), block.shape[1])
+    if not samples.flags.carray:  # A read-only array would be compiled for anew.
+        samples = samples.copy()
     if scale := _scale_if_jumpy(samples, channels):
         loud = np.flatnonzero(np.abs(samples[:-channels]) > _LOUD * scale)
         loud = loud[:: 1 + len(loud) // _MAX_EXAMINED]

@@ -42,6 +42,7 @@ def from_array(samples: NDArray[Any], sample_rate: int | None) -> Recording:
     """Of two axes, the shorter is taken for the channels."""
     if sample_rate is None:
         raise OptionError("an array needs its sample_rate")
+    samples = np.asarray(samples)  # Subclasses, such as matrices, change shape in their own ways.
     if samples.ndim not in (1, 2):
         raise AudioError(f"an array of shape {samples.shape} is not audio: it needs one axis or two")
     if samples.ndim == 1:

@@ -8,10 +8,14 @@ import numpy as np
 import pytest
 import soundfile
 import soxr
+from hypothesis import given
+from hypothesis import strategies as st
 
 import rtmeta
+from rtmeta.audio import mislabelling
 from rtmeta.audio.files import find_audio, open_audio, read_audio
 from rtmeta.audio.headerless import FORMAT_BY_SUFFIX
+from rtmeta.audio.wav import read_header
 
 
 def encoded(samples, rate=8000, format="WAV", subtype=None, **options):
@@ -204,17 +208,54 @@ def test_a_pipe_gives_audio_before_it_ends(voices, format):
     np.testing.assert_allclose(samples, voices["male"][:12000], atol=1e-4)
 
 
-@pytest.mark.parametrize("is_streamed", [False, True])
-def test_a_piped_wav_ends_where_its_header_says_if_it_says(voices, is_streamed):
-    stereo = np.outer(voices["male"][:8000], [1, -0.5])
-    data = bytearray(encoded(stereo))
-    if is_streamed:
-        data[4:8] = data[40:44] = b"\xff" * 4
+@pytest.mark.parametrize("claimed_size", [None, b"\xff" * 4, bytes(4)])
+@pytest.mark.parametrize("subtype", ["PCM_16", "ULAW", "ALAW"])
+def test_a_piped_wav_ends_where_its_header_says_if_it_says(voices, subtype, claimed_size):
+    data = bytearray(encoded(np.outer(voices["male"][:8000], [1, -0.5]), subtype=subtype))
+    expected, size_at = soundfile.read(io.BytesIO(data), dtype="float32")[0], data.index(b"data") + 4
+    if claimed_size:
+        data[4:8] = data[size_at : size_at + 4] = claimed_size
     reading, writing = os.pipe()
-    os.write(writing, data + (b"" if is_streamed else b"id3 " * 500))
+    os.write(writing, data + (b"" if claimed_size else b"id3 " * 500))
     os.close(writing)
     with open(reading, "rb", buffering=0) as pipe:  # noqa: PTH123
-        np.testing.assert_allclose(read_audio(pipe)[0], stereo, atol=1e-4)
+        np.testing.assert_array_equal(read_audio(pipe)[0], expected)
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+@pytest.mark.parametrize("format", ["WAV", "WAVEX"])
+@pytest.mark.parametrize("subtype", ["PCM_16", "ULAW", "ALAW"])
+def test_a_telephone_wav_comes_in_large_blocks_with_libsndfile_s_samples(subtype, format, channels):
+    class Pipe(io.BytesIO):
+        def seekable(self):
+            return False
+
+    every_code = np.linspace(-1, 1, 30001 * channels).reshape(-1, channels)  # An odd size is followed by a pad byte.
+    data = encoded(every_code, format=format, subtype=subtype)
+    expected = soundfile.read(io.BytesIO(data), dtype="float32", always_2d=True)[0]
+    data = data[:12] + b"JUNK\x03\0\0\0fmt\0" + data[12:]
+    for source in (io.BytesIO(data), Pipe(data)):
+        with open_audio(source) as recording:
+            blocks = list(recording.blocks)
+        assert len(blocks) <= 2  # A pipe first gives back the bytes that were looked at.
+        np.testing.assert_array_equal(np.concatenate(blocks), expected)
+
+
+@given(st.lists(st.tuples(st.integers(0, 79), st.integers(0, 255)), max_size=4), st.integers(0, 100))
+def test_a_damaged_wav_header_is_read_or_left_to_the_decoders(changes, size):
+    data = bytearray(encoded(np.zeros(99), format="WAVEX", subtype="ULAW"))
+    for place, value in changes:
+        data[place] = value
+    header = read_header(bytes(data[:size]))
+    assert header is None or (header.size_bytes < size and header.channels > 0 and header.max_frames > 0)
+
+
+def test_any_kind_of_array_is_read_with_no_further_compiling(voices):
+    floats = voices["male"]
+    codes = (floats * 32767).astype(np.int16)
+    arrays = [np.frombuffer(floats.tobytes(), np.float32), np.ma.array(codes), codes[None].view(np.matrix)]
+    assert [rtmeta.analyze(array, sample_rate=8000).label for array in arrays] == ["male"] * 3
+    assert len(mislabelling._scale_if_jumpy.signatures) == 1
 
 
 def test_max_s_cuts_the_audio(voices):
