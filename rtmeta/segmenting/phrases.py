@@ -1,12 +1,13 @@
 """Sum the frames' votes over *phrases*: speech within one of the model's windows, with no pause in it."""
 
+import operator
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rtmeta.core import combination
-from rtmeta.core.compiled import Doubles, kernel
+from rtmeta.core.compiled import Doubles, brief_kernel
 from rtmeta.core.frames import HOP_S
 
 _FIRST_FRAME, _LAST_FRAME, _SPEECH_S, _SURPLUS, _SUMS = range(5)
@@ -21,11 +22,11 @@ class Phrase:
     """The weighted confidence sum of each label."""
 
     def joined(self, later: "Phrase") -> "Phrase":
-        sums = [first + second for first, second in zip(self.sums, later.sums, strict=True)]
+        sums = list(map(operator.add, self.sums, later.sums))
         return Phrase(self.start_s, later.end_s, self.speech_s + later.speech_s, sums)
 
 
-@kernel
+@brief_kernel
 def _gather(
     votes: Doubles, starts: NDArray[np.intp], pause_frames: int, min_share: float, now_frame: float, open_row: Doubles
 ) -> Doubles:

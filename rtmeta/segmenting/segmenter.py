@@ -18,6 +18,7 @@ from rtmeta.segmenting.smoothing import Smoother
 
 _FRONT_END_LAG_S = 0.04  # A frame is complete this long after it starts, resampling included.
 _LEAST_SCORE = 1e-3
+_MOST_COST = -math.log(_LEAST_SCORE)
 
 
 @dataclass(frozen=True)
@@ -100,8 +101,11 @@ class Segmenter:
             gap_s, self._last_speech_s = phrase.start_s - self._last_speech_s, phrase.end_s
             if gap_s > settings.max_gap_s:
                 self._end_speech()
-            costs = [-math.log(max(score, _LEAST_SCORE)) for score in calibrate(phrase.sums, self._spec)]
-            change_cost = settings.change_cost * max(0.0, 1 - gap_s / settings.max_gap_s)
+                change_cost = 0.0
+            else:
+                change_cost = settings.change_cost * (1 - gap_s / settings.max_gap_s)
+            scores = calibrate(phrase.sums, self._spec)
+            costs = [-math.log(score) if score > _LEAST_SCORE else _MOST_COST for score in scores]
             self._extend(self._smoother.add(phrase, costs, change_cost))
 
     def _extend(self, settled: list[tuple[Phrase, int]]) -> None:

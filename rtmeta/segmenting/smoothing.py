@@ -12,33 +12,32 @@ class Smoother:
         self._costs = [0.0] * labels
         self._waiting: list[Phrase] = []
         # With one cost for any change, the best path to a label is a run of it that branches off an earlier best path.
-        self._paths: list[list[int]] = [[] for _ in range(labels)]
+        self._paths: list[tuple[int, ...]] = [()] * labels
 
     def add(self, phrase: Phrase, label_costs: list[float], change_cost: float) -> list[tuple[Phrase, int]]:
         """Returns the phrases whose labels are now settled."""
-        best = self._costs.index(0.0)
-        best_path, costs = self._paths[best], []
+        best_path, costs, paths = self._paths[self._costs.index(0.0)], [], []
         for label, cost in enumerate(self._costs):
-            self._paths[label] = [*(best_path if cost >= change_cost else self._paths[label]), label]
-            costs.append(min(cost, change_cost) + label_costs[label])
+            stays = cost < change_cost
+            paths.append((self._paths[label] if stays else best_path) + (label,))
+            costs.append((cost if stays else change_cost) + label_costs[label])
         least = min(costs)
-        self._costs = [cost - least for cost in costs]
+        self._costs, self._paths = [cost - least for cost in costs], paths
         self._waiting.append(phrase)
         if len(self._waiting) > _MAX_WAITING_PHRASES:
             return self.flush()
-        agreed = 0
-        while len({path[agreed] for path in self._paths}) == 1:
-            agreed += 1
-        return self._take(agreed, self._paths[0])
+        first, last = min(paths), max(paths)
+        settled: list[tuple[Phrase, int]] = []
+        while (label := first[len(settled)]) == last[len(settled)]:  # Where these two agree, so do all between them.
+            settled.append((self._waiting.pop(0), label))
+        if settled:
+            self._paths = [path[len(settled) :] for path in paths]
+        return settled
 
     def likeliest(self) -> list[tuple[Phrase, int]]:
         """The waiting phrases, with the labels that they would get now."""
         return list(zip(self._waiting, self._paths[self._costs.index(0.0)], strict=True))
 
     def flush(self) -> list[tuple[Phrase, int]]:
-        return self._take(len(self._waiting), self._paths[self._costs.index(0.0)])
-
-    def _take(self, count: int, path: list[int]) -> list[tuple[Phrase, int]]:
-        settled = list(zip(self._waiting[:count], path, strict=False))
-        self._waiting, self._paths = self._waiting[count:], [path[count:] for path in self._paths]
+        settled, self._waiting, self._paths = self.likeliest(), [], [()] * len(self._costs)
         return settled

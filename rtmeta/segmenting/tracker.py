@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from rtmeta.audio.cuts import WholeFrames
+from rtmeta.audio.mislabelling import check_level
 from rtmeta.core.combination import calibrate
 from rtmeta.core.compiled import Floats
 from rtmeta.core.decision import Decision
@@ -60,8 +61,7 @@ class Tracker:
     def push(self, chunk: Chunk) -> list[Turn]:
         """Hear bytes in the tracker's encoding, or an int16 or float array. Returns the turns that it decides."""
         samples, turns = self._samples(chunk), list[Turn]()
-        if not np.isfinite(samples).all():  # Refused whole, so that the stream and the segmenter stay in step.
-            raise AudioError("the audio holds NaN or infinite samples: is its encoding right?")
+        check_level(samples)  # Refused whole, so that the stream and the segmenter stay in step.
         while len(samples):
             part, samples = samples[: len(self._tick) - self._filled], samples[len(self._tick) - self._filled :]
             if self._turn is None and (decision := self._stream.push(part)):
@@ -90,10 +90,12 @@ class Tracker:
         if isinstance(chunk, np.ndarray) and chunk.dtype != np.uint8:
             if chunk.size not in chunk.shape:
                 raise AudioError(f"a tracker hears one channel, not an array of shape {chunk.shape}")
-            return to_float(chunk.reshape(-1))
-        if not isinstance(chunk, (bytes, bytearray, memoryview, np.ndarray)):
-            raise AudioError(f"a chunk must be bytes or a NumPy array, not {type(chunk).__name__}")
-        return decode(self._whole_samples(bytes(chunk)), self._encoding)
+            return to_float(np.asarray(chunk).reshape(-1))
+        try:
+            data = bytes(memoryview(chunk))
+        except TypeError:
+            raise AudioError(f"a chunk must be bytes or a NumPy array, not {type(chunk).__name__}") from None
+        return decode(self._whole_samples(data), self._encoding)
 
     def _note_speech(self, trace: Trace) -> None:
         if self._speech_from_s is None and trace.speech_s.any():

@@ -78,3 +78,9 @@ def test_a_disk_that_fills_leaves_the_old_timeline(run_here):
     assert (status, complaints) == (1, ["rtmeta: cannot write out.json: File too large"])
     assert Path("out.json").read_bytes() == before
     assert not list(Path().glob(".*"))
+
+
+@pytest.mark.parametrize(("options", "cause"), [("--plot a.jpg", "must end in"), ("--shares --rttm", "shares come as")])
+def test_a_bad_option_is_refused_before_the_audio_is_read(run_here, options, cause):
+    status, _, complaints = run_here("segment", "missing.wav", *options.split())
+    assert status == 1 and cause in complaints[0]

@@ -1,3 +1,4 @@
+import array
 from itertools import pairwise, product
 
 import numpy as np
@@ -106,6 +107,20 @@ def test_the_tracker_refuses_what_is_not_audio_and_goes_on(engine, talk, chunk):
     assert [turn.decision.label for turn in tracker.push(talk(1, "male"))] == ["male"]
 
 
+@pytest.mark.parametrize("level", [np.nan, 1e30])
+def test_a_refused_chunk_leaves_the_tracker_s_clock_alone(engine, talk, level):
+    tracker = engine.tracker()
+    tracker.push(talk(1))
+    with pytest.raises(rtmeta.AudioError):
+        tracker.push(np.resize([level, -level], 8000))
+    assert tracker.push(talk("male")) == engine.tracker().push(talk(1, "male"))
+
+
+@pytest.mark.parametrize("wrap", [lambda x: array.array("h", x), np.ma.array, lambda x: x[None].view(np.matrix)])
+def test_the_tracker_takes_any_buffer_or_array(engine, talk, wrap):
+    assert [turn.decision.label for turn in engine.tracker().push(wrap(talk("male")))] == ["male"]
+
+
 COST = st.integers(0, 20).map(float)
 
 
@@ -118,3 +133,8 @@ def test_the_smoother_finds_the_cheapest_labelling(steps):
     smoother = Smoother(3)
     settled = [pair for step in steps for pair in smoother.add(Phrase(0, 0, 0, []), *step)] + smoother.flush()
     assert total([label for _, label in settled]) == min(map(total, product(range(3), repeat=len(steps))))
+
+
+def test_the_smoother_holds_only_so_many_phrases_in_doubt():
+    smoother = Smoother(2)
+    assert sum(len(smoother.add(Phrase(0, 0, 0, []), [1.0, 1.0], 2.0)) for _ in range(1000)) > 900

@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from rtmeta import OptionError
+from rtmeta.bundled import DEFAULT_MODEL
 from rtmeta.cli import options
 from rtmeta.cli.console import progress_bar, quiet_libraries
 from rtmeta.output import atomic_write
@@ -17,7 +18,7 @@ _FORMAT_BY_SUFFIX = {".json": "json", ".jsonl": "json", ".csv": "csv", ".rttm": 
 
 def command(
     path: Annotated[str, typer.Argument(help="An audio file, or - for a pipe.")],
-    model: options.Model = "gender",
+    model: options.Model = DEFAULT_MODEL,
     json: options.Json = False,
     csv: options.Csv = False,
     rttm: Annotated[bool, typer.Option("--rttm", help="Print RTTM.")] = False,
@@ -40,8 +41,13 @@ def command(
     kind = options.chosen_format(implied, json=json, csv=csv, rttm=rttm, textgrid=textgrid)
     if out and out.exists() and Path(path).exists() and out.samefile(path):
         raise OptionError(f"--out would overwrite the recording {path}")
+    if shares:
+        formats.format_shares([], kind)  # What can be refused is refused before the work, which uses a pipe up.
     if plot:
+        from rtmeta.plots.canvas import plot_format
         from rtmeta.plots.timeline import plot_timeline
+
+        plot_format(plot)
     engine, is_pipe = Engine(model), path == options.STDIN
 
     with atomic_write(out) if out else nullcontext(sys.stdout) as file:
