@@ -38,21 +38,25 @@ def _marks(utterance: Utterance, frames: Integers, rule: sampling.Sampling) -> D
     table[live[:, sampling.INDEX].astype(int)] = live
     frames = frames[utterance.c0[frames] > sampling.SILENCE_C0 + 1e-6]
     marks = table.take(frames, axis=0)
-    marks[:, sampling.INDEX], marks[:1, sampling.GAP], marks[1:, sampling.GAP] = (
-        frames,
-        np.inf,
-        frames[1:] - frames[:-1],
-    )
+    marks[:, sampling.INDEX] = frames
+    marks[:1, sampling.GAP], marks[1:, sampling.GAP] = np.inf, frames[1:] - frames[:-1]
     return marks
+
+
+def _checked(frames: Integers, frame_count: int) -> Integers:
+    """The kernel reads each frame with no look at the bounds."""
+    frames = np.asarray(frames)
+    if not frames.size:
+        return np.empty(0, np.int64)
+    is_rising = frames.ndim == 1 and frames.dtype.kind in "iu" and (frames[1:] > frames[:-1]).all()
+    if not (is_rising and frames[0] >= 0 and frames[-1] < frame_count):
+        raise OptionError(f"a sampler gives rising frame numbers below {frame_count}")
+    return frames
 
 
 def describe(utterance: Utterance, frames: Integers, kind: str, rule: sampling.Sampling) -> tuple[Floats, Doubles]:
     """The features and marks of these frames, less digital silence and pure tones, which the front end never passes."""
-    frames = np.asarray(frames)
-    is_within = not len(frames) or (frames[0] >= 0 and frames[-1] < utterance.frame_count)
-    if frames.dtype.kind not in "iu" or not is_within or (frames[1:] <= frames[:-1]).any():
-        raise OptionError(f"a sampler gives rising frame numbers below {utterance.frame_count}")
-    marks = _marks(utterance, frames, rule)
+    marks = _marks(utterance, _checked(frames, utterance.frame_count), rule)
     described = np.empty((len(marks), features.FEATURE_SIZES[kind]), np.float32)
     mel = features.filters_for(kind)
     kept = features.extract(utterance.signal, 0, marks, len(marks), rule.tone_share, mel, described)

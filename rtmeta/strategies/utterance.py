@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rtmeta.audio.files import Source, read_audio
+from rtmeta.audio.mislabelling import check_level, checked_pcm
 from rtmeta.core import sampling
 from rtmeta.core.compiled import Doubles, Floats
 from rtmeta.core.encoding import to_float
@@ -17,7 +18,6 @@ from rtmeta.core.resample import RATE_HZ, Resampler, checked_rate
 
 Integers = NDArray[np.int64]
 MAX_UTTERANCE_S = 3600
-_NOT_FINITE = "the audio holds NaN, infinite or absurdly large samples"
 
 
 class Utterance:
@@ -29,7 +29,9 @@ class Utterance:
         self.sample_rate, self.text = checked_rate(sample_rate), text
         if len(samples) > MAX_UTTERANCE_S * self.sample_rate:
             raise AudioError(f"an utterance is held whole, so it may last {MAX_UTTERANCE_S} s at most")
-        self.samples = np.ascontiguousarray(to_float(samples))
+        self.samples = to_float(np.asarray(samples))
+        check_level(self.samples)
+        checked_pcm(self.samples)
         narrow = self.samples if self.sample_rate == RATE_HZ else Resampler(self.sample_rate).process(self.samples)
         self.signal: Floats = np.concatenate((np.zeros(1, np.float32), narrow))
         self.frame_count = count_frames(len(self.signal))
@@ -47,16 +49,12 @@ class Utterance:
     def c0(self) -> Doubles:
         """Each frame's log power, up to a constant. It takes no FFT, which is why smart sampling is cheap."""
         powers = sampling.frame_powers(self.signal, self.frame_count)
-        if not np.isfinite(powers).all():
-            raise AudioError(_NOT_FINITE)
         return np.log(np.maximum(powers, np.exp(sampling.SILENCE_C0), dtype=float))
 
     def marks(self, rule: sampling.Sampling) -> Doubles:
         """The frames that a live stream would keep under `rule`, as `rtmeta.core.sampling` marks them."""
         marks = np.empty((self.frame_count, sampling.MARK_COLUMNS))
         kept = sampling.select(self.signal, self.frame_count, rule.settings, sampling.fresh_state(), marks)
-        if kept < 0:
-            raise AudioError(_NOT_FINITE)
         return marks[:kept]
 
     def indicate(self, indicator: Callable[["Utterance"], Integers]) -> Integers:

@@ -128,3 +128,18 @@ def test_the_manuals_examples(monkeypatch):
     monkeypatch.chdir(ROOT)
     results = doctest.testfile("docs/lin-study.md", module_relative=False, encoding="utf-8")
     assert results.attempted and not results.failed
+
+
+@pytest.mark.parametrize("frames", [[-1, 5], [5, 10**6], [5, 10**6, 6], [5, 5], [0.5], 5, [[1, 2], [3, 4]]], ids=str)
+def test_a_sampler_s_frames_are_checked(utterances, frames):
+    with pytest.raises(rtmeta.OptionError, match="rising frame numbers"):
+        lin.Classifier(sample=lambda _: frames).classify(utterances["male"])
+
+
+def test_no_frames_give_unknown(utterances):
+    assert lin.Classifier(sample=lambda _: []).classify(utterances["male"]).label == "unknown"
+
+
+def test_an_utterance_of_swapped_bytes_is_refused(voices):
+    with pytest.raises(rtmeta.AudioError, match="swapped"):
+        lin.Utterance((voices["male"] * 8192).astype(np.int16).byteswap(), 8000)
