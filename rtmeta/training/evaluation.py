@@ -5,6 +5,7 @@ import math
 import os
 import zlib
 from bisect import bisect_right
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from itertools import pairwise
@@ -69,6 +70,13 @@ def _groups(manifest: Manifest, by: str) -> list[str]:
         raise ManifestError(f"{manifest.name}: bands such as {by} need numbers: {error}") from error
 
 
+def _titled(breakdowns: Sequence[str]) -> dict[str, str]:
+    """Each under its column's name or, if the column comes more than once, under all of its text."""
+    columns = {by: by.partition(":")[0] for by in breakdowns}
+    counts = Counter(columns.values())
+    return {column if counts[column] == 1 else by: by for by, column in columns.items()}
+
+
 def _chosen_rows(manifest: Manifest, split: str | None, where: Where) -> Manifest:
     manifest = manifest.where(where)
     if split is None and {"test"} < {entry.split for entry in manifest.entries} and "split" not in where:
@@ -119,8 +127,8 @@ def evaluate(
         name: rows.labelled(label or _label_column(rows, examiner.engine), examiner.engine.labels, known_only=True)
         for name, examiner in examiners.items()
     }
-    columns = [by] if isinstance(by, str) else by
-    groups = {name: {c.partition(":")[0]: _groups(own, c) for c in columns} for name, own in labelled.items()}
+    breakdowns = _titled([by] if isinstance(by, str) else by)
+    groups = {name: {title: _groups(own, c) for title, c in breakdowns.items()} for name, own in labelled.items()}
     trials = _run(examiners, labelled, conditions, noise, channel, on_progress)
     reports, notes = [], list[str]()
     for name, own in labelled.items():

@@ -7,6 +7,7 @@ import numpy as np
 
 from rtmeta.audio.channels import Likeness
 from rtmeta.audio.files import find_audio, read_audio
+from rtmeta.audio.mislabelling import check_level
 from rtmeta.core.compiled import Floats
 from rtmeta.core.errors import AudioError, OptionError
 from rtmeta.core.frames import HOP_SAMPLES
@@ -20,7 +21,6 @@ from rtmeta.training.manifest import Entry
 Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 MAX_RECORDING_S = 60.0
 _MAX_NOISES = 500
-_MAX_LEVEL = 1e12  # Above floats scaled as 32-bit integers, and below where powers overflow.
 _SILENT_CHANNEL_POWER = 1e-4  # of the loudest channel's
 _EVERY_SOUND = Sampling()
 
@@ -28,8 +28,7 @@ _EVERY_SOUND = Sampling()
 def _read(path: str) -> tuple[Floats, int]:
     """Checked here, where the error can still name the file."""
     samples, sample_rate = read_audio(path, max_s=MAX_RECORDING_S)
-    if not np.abs(samples).max(initial=0) < _MAX_LEVEL:
-        raise AudioError("the audio holds NaN, infinite or absurdly large samples")
+    check_level(samples)
     return samples, sample_rate
 
 

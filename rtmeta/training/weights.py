@@ -35,7 +35,8 @@ def search_weights(sums: Doubles, truth: NDArray[np.int64], random: Generator, *
         while improved:
             improved = False
             for value in range(len(weights)):
-                for candidate in _CANDIDATES:
+                is_only_weight = not np.delete(weights, value).any()
+                for candidate in _CANDIDATES[1:] if is_only_weight else _CANDIDATES:
                     changed = scores + (candidate - weights[value]) * sums[:, value]
                     if (found := error(changed)) < best - 1e-12:
                         best, scores, weights[value], improved = found, changed, candidate, True

@@ -151,3 +151,8 @@ def test_the_manuals_example(tmp_path, rows, monkeypatch):
         str(Path(__file__).parents[2] / "docs/evaluation.md"), module_relative=False, encoding="utf-8"
     )
     assert results.attempted and not results.failed
+
+
+def test_two_breakdowns_of_one_column_are_both_kept(tmp_path, rows):
+    report = report_on(tmp_path, rows[:2], by=["age", "age:40"])
+    assert {name: list(groups) for name, groups in report.by_column.items()} == {"age": ["20"], "age:40": ["under 40"]}

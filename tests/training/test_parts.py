@@ -59,3 +59,8 @@ def test_calibration_takes_away_confidence_that_the_labels_do_not_bear_out(voice
     assert run_calls(model, calibrate(model, calls, truth), calls).scores.max(axis=1).mean() == pytest.approx(
         0.75, abs=0.12
     )
+
+
+def test_the_search_keeps_a_weight_although_no_evidence_would_do_better():
+    always_wrong = np.array([[[0.0, 1.0]], [[1.0, 0.0]]])
+    assert search_weights(always_wrong, np.array([0, 1]), np.random.default_rng(0)).tolist() == [1]

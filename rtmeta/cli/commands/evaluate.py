@@ -8,8 +8,10 @@ from typing import Annotated
 import typer
 
 from rtmeta import OptionError
+from rtmeta.bundled import DEFAULT_MODEL
 from rtmeta.cli import manifests, options
 from rtmeta.cli.console import quiet_libraries
+from rtmeta.core.decision import DEFAULT_MAX_SPEECH_S
 from rtmeta.output import atomic_write
 
 
@@ -28,14 +30,13 @@ def command(
     noise: manifests.Noise = None,
     channel: options.Channel = None,
     min_confidence: options.MinConfidence = None,
-    max_speech_s: Annotated[float, typer.Option(help="Give up after this much speech.")] = 3.0,
+    max_speech_s: Annotated[float, typer.Option(help="Give up after this much speech.")] = DEFAULT_MAX_SPEECH_S,
     json: Annotated[bool, typer.Option("--json", help="Print JSON in place of the tables.")] = False,
     out: Annotated[
         list[Path] | None, typer.Option(help="Also write a .json file, or an .html page with plots.")
     ] = None,
 ) -> None:
     """Measure models on labelled recordings: errors, unknowns, calibration, and what each setting trades."""
-    from rtmeta.bundled import DEFAULT_MODEL
     from rtmeta.training import summary
     from rtmeta.training.evaluation import Evaluation, evaluate
 

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from rtmeta import OptionError
+from rtmeta.bundled import DEFAULT_MODEL
 from rtmeta.cli import manifests, options
 from rtmeta.cli.console import quiet_libraries
 
@@ -28,7 +29,6 @@ def command(
     if scratch and start_from:
         raise OptionError("choose one of --from and --scratch")
     wanted = manifests.parse_where(where)
-    from rtmeta.bundled import DEFAULT_MODEL
     from rtmeta.training import summary
     from rtmeta.training.trainer import train
 
