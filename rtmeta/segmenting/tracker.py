@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import cast
 
 import numpy as np
 
@@ -92,7 +93,7 @@ class Tracker:
                 raise AudioError(f"a tracker hears one channel, not an array of shape {chunk.shape}")
             return to_float(np.asarray(chunk).reshape(-1))
         try:
-            data = bytes(memoryview(chunk))
+            data = bytes(memoryview(cast(bytes, chunk)))
         except TypeError:
             raise AudioError(f"a chunk must be bytes or a NumPy array, not {type(chunk).__name__}") from None
         return decode(self._whole_samples(data), self._encoding)
