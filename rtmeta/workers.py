@@ -8,6 +8,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 from contextlib import contextmanager
+from dataclasses import dataclass, fields
 from multiprocessing.connection import Connection, wait
 from typing import Any, TypeVar
 
@@ -24,6 +25,14 @@ _ORPHAN_CHECK_S = 0.1
 
 _work: Callable[[Any], Any]
 _between_tasks = threading.Lock()
+
+
+@dataclass
+class LoadsLazily:
+    """A worker that is not forked loads its own models."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
 
 
 def usable_cores() -> int:

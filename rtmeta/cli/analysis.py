@@ -4,7 +4,6 @@ import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 from rtmeta import Engine
 from rtmeta.audio.channels import Likeness, same_answer
@@ -12,10 +11,11 @@ from rtmeta.audio.files import open_audio
 from rtmeta.cli.options import STDIN, pipe_encoding
 from rtmeta.cli.rows import Row
 from rtmeta.engine import decide_channels
+from rtmeta.workers import LoadsLazily
 
 
 @dataclass
-class Analyzer:
+class Analyzer(LoadsLazily):
     models: Sequence[str]
     sample_rate: int | None = None
     encoding: str | None = None
@@ -26,10 +26,6 @@ class Analyzer:
     @cached_property
     def engines(self) -> list[Engine]:
         return [Engine(model, sampling_rate=self.sampling_rate) for model in self.models]
-
-    def __getstate__(self) -> dict[str, Any]:
-        """A worker that is not forked loads its own engines."""
-        return {name: value for name, value in vars(self).items() if name != "engines"}
 
     def whole_file(self, path: str) -> list[Row]:
         with open_audio(path, sample_rate=self.sample_rate, encoding=self.encoding) as recording:

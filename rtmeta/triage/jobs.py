@@ -1,7 +1,7 @@
 """What a worker does to one recording. Each job gives rows of numbers, and has a key under which they are cached."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Protocol
 
@@ -16,6 +16,7 @@ from rtmeta.triage.networks import fingerprint
 from rtmeta.triage.recognizers import CALIBRATION_FILE, Recognizer, blaming, find_recognizer
 from rtmeta.triage.speakers import Speakers
 from rtmeta.triage.windows import windows
+from rtmeta.workers import LoadsLazily
 
 _LARGEST_LOG_RATIO = 30
 
@@ -25,14 +26,6 @@ class Job(Protocol):
     def key(self) -> str: ...
 
     def __call__(self, recording: Recording) -> Floats: ...
-
-
-@dataclass
-class LoadsLazily:
-    """A worker that is not forked loads its own models."""
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}
 
 
 class Measuring:

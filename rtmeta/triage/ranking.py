@@ -15,11 +15,11 @@ from rtmeta.core.errors import OptionError
 from rtmeta.engine import Engine, decide_channels
 from rtmeta.triage.archive import Archive, list_files
 from rtmeta.triage.fusion import Box
-from rtmeta.triage.jobs import LoadsLazily
 from rtmeta.triage.privacy import Place
 from rtmeta.triage.results import Choice, Ranking
 from rtmeta.triage.running import Run, Runner, start
 from rtmeta.triage.survey import DEFAULT_KEEP, NO_SPEECH, OVER_BUDGET, budget, checked_share, survey
+from rtmeta.workers import LoadsLazily
 
 _STATUS_ORDER = {"kept": 0, "discarded": 1, "unreadable": 2}
 
