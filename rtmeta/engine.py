@@ -11,6 +11,7 @@ import numpy as np
 
 from rtmeta.audio.channels import Likeness, play
 from rtmeta.audio.files import Source, open_audio
+from rtmeta.audio.mislabelling import checked_pcm
 from rtmeta.audio.recording import BLOCK_FRAMES, Recording
 from rtmeta.bundled import DEFAULT_MODEL, load_model
 from rtmeta.core.compiled import Floats
@@ -78,7 +79,7 @@ class Engine:
             and not channel
         ):
             listener = self.listener(sample_rate)
-            listener.hear(to_float(source))
+            listener.hear(checked_pcm(to_float(source)))
             return listener.decide("end", confidence)
         with _opened(source, sample_rate, encoding) as recording:
             decisions = self._decide(recording, channel, confidence)
@@ -265,7 +266,8 @@ def _main_channel(decisions: list[Decision]) -> int:
 
 
 @cache
-def _default_engine() -> Engine:
+def default_engine() -> Engine:
+    """Loaded once, for all that are given no engine."""
     return Engine()
 
 
@@ -282,6 +284,6 @@ def analyze(
     >>> analyze("examples/clips/male.wav").label
     'male'
     """
-    return _default_engine().analyze(
+    return default_engine().analyze(
         source, sample_rate=sample_rate, encoding=encoding, channel=channel, min_confidence=min_confidence
     )

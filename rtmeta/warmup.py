@@ -19,5 +19,6 @@ def warm_up(engine: Engine) -> None:
             stream = engine.stream(rate_hz, encoding)
             stream.push((noise.astype("<f4") / 32768 if encoding == "f32le" else noise).tobytes())
             stream.finish()
+    engine.stream().push(noise)
     engine.analyze_channels(noise, sample_rate=rate_hz)  # Recordings are checked in ways that streams are not.
     _warmed.add(engine.model.spec.features)

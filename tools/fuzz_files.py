@@ -19,7 +19,7 @@ import soundfile
 import rtmeta.audio.mislabelling
 import rtmeta.core.stream
 
-with atheris.instrument_imports(include=["wave", "rtmeta.audio", "rtmeta.training"]):
+with atheris.instrument_imports(include=["rtmeta.audio", "rtmeta.training"]):
     from rtmeta.audio.files import open_audio, read_audio
     from rtmeta.audio.headerless import FORMAT_BY_SUFFIX
     from rtmeta.bundled import model_path

@@ -4,6 +4,7 @@ import numpy as np
 
 from rtmeta.core import sampling
 from rtmeta.core.compiled import Doubles, Floats, brief_kernel
+from rtmeta.core.errors import ModelError
 from rtmeta.core.frames import HOP_S
 from rtmeta.core.spec import ModelSpec
 
@@ -20,6 +21,8 @@ _SPEECH_S, _SPEECH_FRAMES, _LAST_SPEECH_FRAME, _LEADER, _OTHER_FRAMES, _SUMS = r
 
 @brief_kernel
 def cast_votes(logits: Floats, marks: Doubles, power_diff_weights: Doubles, labels: int) -> Doubles:
+    if len(logits) != len(marks) or logits.shape[1] not in (labels, labels + 2):  # Nothing below checks its bounds.
+        raise ModelError("the model does not give a row of outputs for each frame")
     votes = np.empty((len(logits), PROBABILITIES + labels))
     for row in range(len(logits)):
         power_diff = int(marks[row, sampling.POWER_DIFF] + 0.5)
@@ -36,6 +39,8 @@ def cast_votes(logits: Floats, marks: Doubles, power_diff_weights: Doubles, labe
         for label in range(labels):
             votes[row, PROBABILITIES + label] = np.exp(logits[row, label] - top)
             total += votes[row, PROBABILITIES + label]
+        if not total * weight < np.inf:
+            raise ModelError("the model's outputs are NaN or infinite")
         for label in range(labels):
             votes[row, PROBABILITIES + label] /= total
     return votes

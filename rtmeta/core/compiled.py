@@ -1,10 +1,15 @@
 """How kernels are compiled, and the array types they exchange."""
 
+import zlib
 from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.core.caching import FunctionCache
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float32]
@@ -16,12 +21,28 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 _OPTIONS = {"fastmath": {"reassoc", "contract", "nsz", "arcp"}, "error_model": "numpy", "forceinline": True}
 
 
+class _Cache(FunctionCache):  # type: ignore[misc]
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        with suppress(OSError):  # On a full disk, compile in every process.
+            super().save_overload(signature, compiled)
+
+
+@cache
+def _checksum(path: Path) -> int:
+    """Of a file, or of the modules in a folder."""
+    return zlib.crc32(b"".join(file.read_bytes() for file in (sorted(path.glob("*.py")) if path.is_dir() else [path])))
+
+
 def kernel(function: _Function, *, nogil: bool = True) -> _Function:
     """Compile on first use. numba caches beside the source or, if that is read-only, in the user's cache folder."""
-    try:
-        return cast(_Function, numba.njit(cache=True, nogil=nogil, **_OPTIONS)(function))
-    except RuntimeError:  # Neither is writable: compile in every process.
-        return cast(_Function, numba.njit(nogil=nogil, **_OPTIONS)(function))
+    compiled = numba.njit(nogil=nogil, **_OPTIONS)(function)
+    with suppress(OSError, RuntimeError):  # Neither is writable: compile in every process.
+        # A kernel holds code and constants from all over the core, and numba looks for changes only in its own file.
+        # So the name under which it is cached stands for both.
+        stamp = _checksum(Path(__file__).parent) ^ _checksum(Path(function.__code__.co_filename))
+        function.__qualname__ += f"_{stamp:08x}"
+        compiled._cache = _Cache(function)  # As `cache=True` does.
+    return cast(_Function, compiled)
 
 
 def brief_kernel(function: _Function) -> _Function:

@@ -1,7 +1,6 @@
 """Sixteen float32s as one value inside kernels, which LLVM maps to whatever vector registers the machine has.
 
-Loops this short lose most of their time to the checks that automatic vectorisation adds. numba caches a kernel
-without looking at this file: after a change here, delete `__pycache__`.
+Loops this short lose most of their time to the checks that automatic vectorisation adds.
 """
 
 import operator

@@ -64,11 +64,13 @@ class Model:
         try:
             shapes = {node.name: node.shape for node in session.get_inputs()}
             self.fresh_state: Floats | None = np.zeros(shapes["state"], np.float32) if "state" in shapes else None
-            logits, _ = self.run(np.zeros((2, FEATURE_SIZES[self.spec.features]), np.float32), self.fresh_state)
+            _, state = self.run(np.zeros((1, FEATURE_SIZES[self.spec.features]), np.float32), self.fresh_state)
+            logits, _ = self.run(np.zeros((2, FEATURE_SIZES[self.spec.features]), np.float32), state)
         except Exception as error:
             raise ModelError("the model's inputs and outputs do not match its metadata") from error
         labels = len(self.spec.labels)
-        if logits.shape not in ((2, labels), (2, labels + GATE_COLUMNS)) or not np.isfinite(logits).all():
+        is_fit = logits.dtype == np.float32 and logits.shape in ((2, labels), (2, labels + GATE_COLUMNS))
+        if not is_fit or not np.isfinite(logits).all():
             raise ModelError("the model's outputs do not match its labels, or its weights are damaged")
 
     def run(self, features: Floats, state: Floats | None) -> tuple[Floats, Floats | None]:

@@ -79,7 +79,7 @@ class Resampler:
         self._position = 0  # of the next output in the history, in 8000ths of an input sample
 
     def process(self, samples: Floats) -> Floats:
-        signal = np.concatenate((self._history, samples))
+        signal = np.concatenate((self._history, samples), dtype=np.float32)
         (phases, taps), rate = self._filters.shape, self._sample_rate
         count = max(0, -((self._position - (len(signal) - taps + 1) * RATE_HZ) // rate))
         out = np.empty(count, np.float32)

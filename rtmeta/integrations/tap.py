@@ -3,18 +3,16 @@
 import asyncio
 from collections.abc import AsyncIterable, AsyncIterator
 from contextlib import suppress
-from functools import cache
 from typing import TypeVar
 
 from rtmeta.core.decision import DEFAULT_MAX_SPEECH_S, Decision
 from rtmeta.core.stream import Chunk, Stream
-from rtmeta.engine import Engine
+from rtmeta.engine import Engine, default_engine
 from rtmeta.telephony.protocols.events import AudioFormat
 from rtmeta.telephony.transcode import Transcoder, open_transcoder
 from rtmeta.warmup import warm_up
 
 _Chunk = TypeVar("_Chunk", bound=Chunk)
-_default_engine = cache(Engine)
 
 
 class Tap:
@@ -41,7 +39,7 @@ class Tap:
     ) -> None:
         self.hint: Decision | None = None
         """The decision, once it has settled or the audio has ended."""
-        self._engine = engine or _default_engine()
+        self._engine = engine or default_engine()
         self._min_confidence, self._max_speech_s = min_confidence, max_speech_s
         self._format: tuple[str, int, int] | None = None
         self._transcode: Transcoder | None = None

@@ -29,7 +29,7 @@ def g711_read_as_pcm(samples, subtype):
 def test_a_mislabelled_array_is_refused(voices, fault, cause, shape):
     codes = g711_read_as_pcm(voices["male"], fault) if fault else pcm(voices["male"] / 4).byteswap()
     engine = rtmeta.Engine()
-    for method in (engine.analyze_channels, engine.segment, engine.trace):
+    for method in (engine.analyze, engine.analyze_channels, engine.segment, engine.trace):
         with pytest.raises(rtmeta.AudioError, match=cause):
             method(SHAPES[shape](codes), sample_rate=8000)
 

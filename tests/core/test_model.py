@@ -1,9 +1,12 @@
 import contextlib
 import json
 import os
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
+import numpy as np
 import onnx
 import pytest
 
@@ -50,6 +53,57 @@ def test_a_new_label_is_a_new_file(tmp_path, voices):
 def test_bad_metadata_names_its_cause(tmp_path, change, cause):
     with pytest.raises(rtmeta.ModelError, match=cause):
         rtmeta.Engine(altered(tmp_path, change))
+
+
+def test_a_version_1_file_opens_and_is_as_quick_as_it_was(tmp_path, voices):
+    def to_version_1(fields):
+        fields.update(format_version=1)
+        fields["stopping"].pop("patience_s", None)
+
+    engine = rtmeta.Engine(altered(tmp_path, to_version_1))
+    stopping = engine.model.spec.stopping
+    assert stopping.needed_confidence(0.8, stopping.min_speech_s) == 0.8
+    assert engine.stream().push(voices["male"]).label == "male"
+
+
+def test_patience_delays_a_doubtful_answer_but_not_past_the_deadline(tmp_path, voices):
+    def decide(patience_s, **options):
+        engine = rtmeta.Engine(altered(tmp_path, lambda fields: fields["stopping"].update(patience_s=patience_s)))
+        return engine.stream(**options).push(voices["male"])
+
+    hasty, patient = decide(0.01), decide(10_000, max_speech_s=1.5)
+    assert hasty.label == patient.label == "male"
+    assert hasty.speech_s < 1.5 <= patient.speech_s
+
+
+def rewired(tmp_path, operator, *constants):
+    """lin2003 with one more node after its logits."""
+    model = onnx.load(altered(tmp_path, lambda fields: None))
+    model.graph.node[-1].output[0], names = "plain", [f"constant{number}" for number in range(len(constants))]
+    model.graph.initializer.extend(map(onnx.numpy_helper.from_array, constants, names))
+    model.graph.node.append(onnx.helper.make_node(operator, ["plain", *names], ["logits"]))
+    onnx.save(model, tmp_path / "rewired.onnx")
+    return rtmeta.Engine(tmp_path / "rewired.onnx")
+
+
+@pytest.mark.parametrize(
+    ("node", "cause"),
+    [(("Gather", np.array([0, 0])), "a row of outputs for each frame"), (("Mul", np.float32(3.4e38)), "NaN or inf")],
+)
+def test_a_graph_that_fails_only_on_real_audio_is_refused_then(tmp_path, voices, node, cause):
+    engine = rewired(tmp_path, *node)
+    with pytest.raises(rtmeta.ModelError, match=cause):
+        engine.analyze(voices["male"], sample_rate=8000)
+
+
+def test_a_cached_kernel_follows_a_change_in_another_module_of_the_core(tmp_path):
+    core = tmp_path / "core"
+    core.mkdir()
+    shutil.copy(Path(rtmeta.__file__).parent / "core/compiled.py", core)
+    (core / "outer.py").write_text("import compiled, inner\n@compiled.kernel\ndef f(): return inner.VALUE\nprint(f())")
+    for value in (1, 22):
+        (core / "inner.py").write_text(f"VALUE = {value}")
+        assert int(subprocess.check_output([sys.executable, core / "outer.py"])) == value
 
 
 @pytest.mark.parametrize("size", [0, 10, 1000])
