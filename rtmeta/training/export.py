@@ -9,7 +9,7 @@ from torch import Tensor
 from rtmeta.core.errors import ModelError
 from rtmeta.core.model import BLANK_CHECKSUM, CHECKSUM_KEY, Model, checksum
 from rtmeta.core.spec import METADATA_KEY, ModelSpec
-from rtmeta.training.network import Network
+from rtmeta.training.network import ROOT_EXPONENT, Network
 
 _OPSET, _IR_VERSION = 17, 8
 _TOLERANCE = 1e-3
@@ -39,6 +39,13 @@ def _graph(network: Network) -> onnx.GraphProto:
         return name
 
     weights = network.state_dict()
+    if network.shape.is_rooted:
+        constants["root_exponent"] = torch.tensor(ROOT_EXPONENT)
+        nodes += [
+            helper.make_node("Mul", [source, "root_exponent"], ["logs"]),
+            helper.make_node("Exp", ["logs"], ["roots"]),
+        ]
+        source = "roots"
     for number in range(len(network.layers)):
         weight, bias = weights[f"layers.{number}.weight"], weights[f"layers.{number}.bias"]
         if number == 0:  # The scaling of the inputs folds into the first layer.
@@ -71,9 +78,10 @@ def export(network: Network, spec: ModelSpec) -> bytes:
     unsealed: bytes = model.SerializeToString()
     onnx_bytes = unsealed.replace(BLANK_CHECKSUM.encode(), checksum(unsealed).encode(), 1)
     loaded = Model(onnx_bytes)
-    probe = network.mean + network.spread * torch.randn(
-        32, len(network.mean), generator=torch.Generator().manual_seed(0)
-    )
+    probe = torch.randn(32, len(network.mean), generator=torch.Generator().manual_seed(0))
+    probe = network.mean + network.spread * probe
+    if network.shape.is_rooted:
+        probe = probe.clamp(min=1e-3).log() / ROOT_EXPONENT
     with torch.no_grad():
         expected = network(probe[:, None])[0][:, 0].numpy()
     if not np.allclose(loaded.run(probe.numpy(), loaded.fresh_state)[0], expected, _TOLERANCE, _TOLERANCE):

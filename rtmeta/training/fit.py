@@ -1,8 +1,8 @@
 """Fit a frame model through the very sums that the engine will take of it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from itertools import chain, count, islice
+from itertools import chain, islice, repeat
 
 import numpy as np
 import torch
@@ -48,6 +48,7 @@ class Schedule:
 def standardise(network: Network, examples: Examples) -> None:
     """Scale a new network's inputs to these examples. A trained one must keep its own scale."""
     sample = torch.from_numpy(examples.features[:: len(examples.features) // 50_000 + 1]).float()
+    sample = network.unscaled(sample)
     network.mean.copy_(sample.mean(0))
     network.spread.copy_(sample.std(0) + 1e-3)
 
@@ -117,17 +118,21 @@ def _optimisers(objective: _Objective, schedule: Schedule) -> list[torch.optim.O
 
 def fit(
     network: Network,
-    examples: Examples,
+    examples: Examples | Iterable[Examples],
     targets: Targets,
     schedule: Schedule,
     on_step: Callable[[int, float], object] = lambda step, loss: None,
 ) -> None:
-    """Train in place. The network ends as the average of its weights over the last steps."""
+    """Train in place. The network ends as the average of its weights over the last steps.
+
+    Examples too many to hold may come a set at a time, for one pass each.
+    """
     torch.manual_seed(schedule.seed)
     random, objective = np.random.default_rng(schedule.seed), _Objective(network, targets, schedule.imitation)
     optimisers = _optimisers(objective, schedule)
     averaged = torch.optim.swa_utils.AveragedModel(network)
-    passes = chain.from_iterable(batches(examples, random, schedule.calls_per_batch, _MAX_FRAMES) for _ in count())
+    sets = repeat(examples) if isinstance(examples, Examples) else examples
+    passes = chain.from_iterable(batches(each, random, schedule.calls_per_batch, _MAX_FRAMES) for each in sets)
     for step, batch in enumerate(islice(passes, schedule.steps)):
         progress = (step + 1) / schedule.steps
         for optimiser in optimisers:

@@ -29,7 +29,8 @@ def restore(onnx_bytes: bytes) -> Network:
             names = ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
             weights |= {f"gru.{name}_l0": swap_gates(part) for name, part in zip(names, parts, strict=True)}
         labels = len(spec.labels)
-        network = Network(Shape(spec.features, hidden, memory, len(weights["head.bias"]) > labels), labels)
+        is_gated, is_rooted = len(weights["head.bias"]) > labels, "root_exponent" in stored
+        network = Network(Shape(spec.features, hidden, memory, is_gated, is_rooted), labels)
         network.load_state_dict(network.state_dict() | weights)
         # Whatever else the graph holds would be lost, silently.
         if onnx.load_from_string(export(network, spec)).graph.node != graph.node:

@@ -12,7 +12,6 @@ import numpy as np
 from rtmeta.bundled import DEFAULT_MODEL, model_path
 from rtmeta.core.errors import OptionError
 from rtmeta.core.model import Model
-from rtmeta.core.sampling import Sampling
 from rtmeta.core.spec import ModelSpec
 from rtmeta.engine import Engine
 from rtmeta.extras import needs_extra
@@ -32,7 +31,7 @@ with needs_extra("train"):
 
     from rtmeta.training.export import export
     from rtmeta.training.fit import TRAINED_CALIBRATION, Schedule, Targets, fit, standardise
-    from rtmeta.training.network import Network, Shape
+    from rtmeta.training.network import FRESH_SPEC, Network, Shape
     from rtmeta.training.restore import relabel, restore, unfold_scaling
     from rtmeta.training.tuning import going_part_way, holding_gate
 
@@ -45,7 +44,6 @@ _MAX_CALIBRATION_CALLS = 1000
 _MAX_HELD_OUT = 5000
 _KEPT_CHANGE = 0.7
 _DOUBT = 0.05  # Sure targets would make an adapted model surer than the calibration that it keeps.
-_FRESH_SPEC = ModelSpec("", ("a", "b"), Shape().features, Sampling(rate=1 / 3), memory_frames=96)
 
 
 @dataclass(frozen=True)
@@ -178,7 +176,7 @@ def train(
         raise OptionError("steps must be 1 or more, and seed 0 or more")
     base = None if start_from is None else Engine(start_from)
     start = None if start_from is None else restore(model_path(start_from).read_bytes())
-    old, known = (base.model.spec, base.labels) if base else (_FRESH_SPEC, ())
+    old, known = (base.model.spec, base.labels) if base else (FRESH_SPEC, ())
     rows = _read(read_manifest(manifest, label).where(where or {}), label or FOLDER_LABEL, known)
     splits = _split(rows, known, seed)
     is_adapting = set(splits["train"].labels) == set(known)

@@ -70,4 +70,4 @@ if __name__ == "__main__":
     parser = recipe_parser(__doc__)
     parser.add_argument("--out", type=Path, default=Path("models/age.onnx"))
     args = parser.parse_args()
-    args.out.write_bytes(train(Corpus(args.data, args.cache, args.music)))
+    args.out.write_bytes(train(Corpus(args.data, args.cache, args.sounds)))

@@ -18,7 +18,8 @@ from tools.recipes.corpus import WIDE_HZ, Clip, Corpus
 from tools.recipes.teachers import NATURAL, SPEEDS
 from tools.recipes.voices import PITCH_HOP, change_speed, raise_effort, shift_pitch, track_pitch
 
-_SHARES = {"female": 0.43, "male": 0.45, "child": 0.12}
+_SHARES = {"female": 0.45, "male": 0.45, "child": 0.1}
+_ACTED, _ACTED_BOOST = ("cremad", "emodb"), 2  # The only real raised voices.
 _NOBODY_SHARE, _SHIFTED_SHARE = 0.17, 0.4
 
 SpeedShares = dict[str, tuple[float, ...]]
@@ -34,10 +35,11 @@ def kind_of(clip: Clip) -> str:
     return "child" if clip.age_group == "child" else clip.gender
 
 
-def draw_chances(clips: Sequence[Clip], shares: dict[str, float]) -> Doubles:
+def draw_chances(clips: Sequence[Clip], shares: dict[str, float], acted_boost: float = 1) -> Doubles:
     """Speakers with many clips count for more, but far from in proportion."""
     counts = Counter((clip.corpus, clip.speaker) for clip in clips)
     chances = np.array([counts[clip.corpus, clip.speaker] ** -0.5 for clip in clips])
+    chances[[clip.corpus in _ACTED for clip in clips]] *= acted_boost
     kinds = np.array([kind_of(clip) for clip in clips])
     for kind in set(kinds):
         chances[kinds == kind] *= shares.get(kind, 0) / chances[kinds == kind].sum()
@@ -78,9 +80,9 @@ class Cast:
         if clip.age_group != "child" and len(voiced) and random.random() < _SHIFTED_SHARE:
             usual_hz, is_male = np.median(pitch_hz[voiced]), clip.gender == "male"
             is_raised = random.random() < (0.5 if is_male else 0.25)
-            highest = (260 if is_male else 380) / usual_hz
+            highest = (330 if is_male else 460) / usual_hz
             ratio = (
-                log_uniform(random, 1.1, max(1.12, min(highest, 1.9))) if is_raised else log_uniform(random, 0.78, 1.15)
+                log_uniform(random, 1.1, max(1.12, min(highest, 2.4))) if is_raised else log_uniform(random, 0.78, 1.15)
             )
             samples = shift_pitch(samples, pitch_hz[start:], ratio)
         narrow = change_speed(samples, speed * random.uniform(0.97, 1.03))
@@ -95,7 +97,7 @@ class Cast:
             call = stage_call(random, voice, speed * len(self.clips) + number, surroundings)
             return misread(random, call) if random.random() < 0.01 else call
 
-        numbers = random.choice(len(self.clips), count, p=draw_chances(self.clips, _SHARES))
+        numbers = random.choice(len(self.clips), count, p=draw_chances(self.clips, _SHARES, _ACTED_BOOST))
         return code_calls(random, map(stage, numbers), surroundings, lossy_share=0.2)
 
 

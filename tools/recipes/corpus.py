@@ -63,7 +63,7 @@ def _read(path: Path, rate_hz: int) -> Floats:
 class Corpus:
     data: Path
     cache: Path
-    music: Path | None = None
+    sounds: Path | None = None
 
     def cached(self, name: str, make: Callable[[], _Result]) -> _Result:
         path = self.cache / f"{name}.pickle"
@@ -94,14 +94,20 @@ class Corpus:
         return [np.trim_zeros(_read(self.data / "nonspeech" / row["path"], RATE_HZ)) for row in rows]
 
     def _more_music(self) -> list[Floats]:
-        paths = sorted(self.music.rglob("*.ogg")) if self.music else []
+        paths = sorted((self.sounds / "music").rglob("*.ogg"))
         return [track for path in paths if len(track := _read(path, RATE_HZ)) > 20 * RATE_HZ]
+
+    def _more_events(self) -> list[Floats]:
+        """With a pause after each, since an excerpt loops."""
+        paths = sorted((self.sounds / "events").rglob("*.*"))
+        return [np.pad(_read(path, RATE_HZ), (0, RATE_HZ // 4)) for path in paths]
 
     def surroundings(self, split: str) -> Surroundings:
         noises, events, music, rooms = self.cached(
             f"sounds-{split}", lambda: [self._sounds(split, kind) for kind in ("noise", "event", "music", "rir")]
         )
-        if split == "train" and self.music:
+        if split == "train" and self.sounds:
+            events = events * 3 + self.cached("events", self._more_events)  # The corpus's own are nearer to voices.
             music = music + self.cached("music", self._more_music)
         talkers = [soxr.resample(clip.samples, WIDE_HZ, RATE_HZ) for clip in self.clips(split)[::20]]
         codecs = [partial(through_ffmpeg, *codec) for codec in _FFMPEG_CODECS]
@@ -112,5 +118,5 @@ def recipe_parser(description: str | None) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("data", type=Path, help="the folder that holds speech/ and nonspeech/")
     parser.add_argument("--cache", type=Path, default=Path("build/cache"), help="for decoded audio and examples")
-    parser.add_argument("--music", type=Path, help="a folder of Ogg music with nobody singing")
+    parser.add_argument("--sounds", type=Path, help="the folder that tools/recipes/fetch-sounds filled")
     return parser

@@ -1,6 +1,8 @@
 """Train `gender`, the default model."""
 
+from collections.abc import Iterator
 from dataclasses import replace
+from itertools import count, cycle
 from pathlib import Path
 
 import numpy as np
@@ -8,24 +10,22 @@ import torch
 from scipy.special import expit
 
 from rtmeta.core.model import Model
-from rtmeta.core.sampling import Sampling
-from rtmeta.core.spec import ModelSpec, Stopping
+from rtmeta.core.spec import Stopping
 from rtmeta.training.calibrate import calibrate
 from rtmeta.training.examples import NOBODY, Examples, hear_calls
 from rtmeta.training.export import export
 from rtmeta.training.fit import TRAINED_CALIBRATION, Schedule, Targets, fit, standardise
-from rtmeta.training.network import Network, Shape
+from rtmeta.training.network import FRESH_SPEC, Network, Shape
 from tools.recipes.cast import MANY_SPEEDS, NATURAL_SPEED, Cast
 from tools.recipes.corpus import Corpus, recipe_parser
 from tools.recipes.lin2003 import LABELS, adult_calls
 from tools.recipes.teachers import NATURAL
 
-SAMPLING = Sampling(rate=1 / 3)
-SPEC = ModelSpec("gender", LABELS, "spectrum", SAMPLING, memory_frames=96, calibration=TRAINED_CALIBRATION)
+SPEC = replace(FRESH_SPEC, name="gender", labels=LABELS, calibration=TRAINED_CALIBRATION)
 CALLS_PER_SHARD = 40_000
-VARIED_SHARDS, NATURAL_SHARDS = range(8), range(8, 12)
-PRETRAINING = Schedule(32_000, learning_rate=4e-3, imitation=1.0, muon=True, bfloat16=True)
-FINISHING = Schedule(8000, learning_rate=1e-3, imitation=0.15, muon=True, bfloat16=True)
+VARIED_SHARDS, NATURAL_SHARDS = range(18), range(18, 23)
+PRETRAINING = Schedule(90_000, learning_rate=4e-3, imitation=1.0, muon=True, bfloat16=True)
+FINISHING = Schedule(12_000, learning_rate=1e-3, imitation=0.15, muon=True, bfloat16=True)
 STOPPING = Stopping(min_confidence=0.93, min_speech_s=0.26, check_every_s=0.1)
 MAX_MEDIAN_WAIT_S = 0.38  # on the calibration calls, whose lines are worse than a plain telephone's
 
@@ -34,9 +34,17 @@ def shard(corpus: Corpus, cast: Cast, number: int) -> Examples:
     def make() -> Examples:
         speeds = MANY_SPEEDS if number in VARIED_SHARDS else NATURAL_SPEED
         calls = cast.calls(np.random.default_rng(number), CALLS_PER_SHARD, corpus.surroundings("train"), speeds)
-        return hear_calls(calls, SPEC.features, SAMPLING)
+        return hear_calls(calls, SPEC.features, SPEC.sampling)
 
     return corpus.cached(f"shard-{number}", make)
+
+
+def _varied_shards(corpus: Corpus, cast: Cast) -> Iterator[Examples]:
+    """They join one by one, so that another process can make them meanwhile. Later ones come more often to catch up."""
+    random = np.random.default_rng(0)
+    for number in count():
+        weights = np.arange(3, 3 + min(len(VARIED_SHARDS), 4 + number // 11))
+        yield shard(corpus, cast, random.choice(len(weights), p=weights / weights.sum()))
 
 
 def targets(cast: Cast) -> Targets:
@@ -54,7 +62,7 @@ def targets(cast: Cast) -> Targets:
     sign = np.where(is_female, 1, -1)
     is_mislabelled = sign * usual < -1.5
     female = expit(logits + sign * np.where(is_self_reported, 1.5, 2.5) * ~is_mislabelled)
-    female[:, is_child] = np.where(is_female, 0.75, 0.5)[is_child]
+    female[:, is_child] = np.where(is_female, 0.75, 0.55)[is_child]
     childhood = np.tile(is_child * 8 - 1, len(logits))[:, None]
     probabilities = np.stack([female.ravel(), 1 - female.ravel()], 1)
     return Targets(probabilities.astype(np.float32), np.hstack([cast.embeddings, childhood], dtype=np.float32))
@@ -66,9 +74,8 @@ def pretrained(corpus: Corpus, cast: Cast) -> Network:
     def make() -> Network:
         torch.manual_seed(0)
         network = Network(Shape(), len(LABELS))
-        examples = Examples.join([shard(corpus, cast, number) for number in VARIED_SHARDS])
-        standardise(network, examples)
-        fit(network, examples, targets(cast), PRETRAINING)
+        standardise(network, shard(corpus, cast, 0))
+        fit(network, _varied_shards(corpus, cast), targets(cast), PRETRAINING)
         return network
 
     return corpus.cached("pretrained", make)
@@ -82,7 +89,7 @@ def finished(corpus: Corpus, cast: Cast) -> Network:
 
     def make() -> Network:
         network = pretrained(corpus, cast)
-        examples = Examples.join([natural(shard(corpus, cast, number)) for number in (*VARIED_SHARDS, *NATURAL_SHARDS)])
+        examples = (natural(shard(corpus, cast, number)) for number in cycle((*VARIED_SHARDS, *NATURAL_SHARDS)))
         fit(network, examples, targets(cast), FINISHING)
         return network
 
@@ -100,4 +107,4 @@ if __name__ == "__main__":
     parser = recipe_parser(__doc__)
     parser.add_argument("--out", type=Path, default=Path("models/gender.onnx"))
     args = parser.parse_args()
-    args.out.write_bytes(train(Corpus(args.data, args.cache, args.music)))
+    args.out.write_bytes(train(Corpus(args.data, args.cache, args.sounds)))
