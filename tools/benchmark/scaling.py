@@ -1,10 +1,12 @@
 """Tables on how the cost changes with the interface, the cores and the size of the input."""
 
 import multiprocessing
+import statistics
 import threading
 from collections.abc import Callable, Sequence
 from functools import partial
 from multiprocessing.process import BaseProcess
+from pathlib import Path
 from typing import Any
 
 from rtmeta.audio.files import find_audio
@@ -14,12 +16,18 @@ from tools.benchmark.inputs import CLIP_S, PHONE_HZ
 from tools.benchmark.tables import Cell, duration, table, verdict
 
 MIN_COMMAND_SHARE, MIN_TWO_CORE_GAIN, MAX_TENFOLD_COST, MAX_MEMORY_GROWTH = 0.8, 1.7, 11, 1.02
-_WORKERS = 8
+_WORKERS, _ROUNDS = 8, 3
 Worker = Callable[..., threading.Thread | BaseProcess]
 
 
 def _gain(value: float) -> str:
     return verdict(value, value >= MIN_TWO_CORE_GAIN)
+
+
+def _in_turns(trials: Sequence[Callable[[], float]]) -> list[float]:
+    """The median of each. They take turns, since a shared machine's speed drifts by more than these targets' margins."""
+    rounds = [[trial() for trial in trials] for _ in range(_ROUNDS)]
+    return [statistics.median(figures) for figures in zip(*rounds, strict=True)]
 
 
 def commands(bench: Bench) -> str:
@@ -49,6 +57,10 @@ def _share_out(worker: Worker, count: int, work: Callable[[Any], object], items:
         raise RuntimeError("a worker failed")
 
 
+def _shared_wall_s(worker: Worker, count: int, work: Callable[[Any], object], items: Sequence[Any]) -> float:
+    return clocks.once(partial(_share_out, worker, count, work, items)).wall_s
+
+
 def cores(bench: Bench) -> str:
     inputs, sizes, engine = bench.inputs, bench.sizes, bench.engines["gender"]
     clips, medium = duration(CLIP_S), duration(sizes.medium_s)
@@ -66,9 +78,17 @@ def cores(bench: Bench) -> str:
     for name, (work, items) in jobs.items():
         round_s = clocks.warm(partial(_share_out, threading.Thread, 1, work, items), 0).cpu_s
         items = items * _WORKERS * max(1, round(4 * sizes.patience_s / round_s / _WORKERS))
-        one_s, *others_s = (clocks.once(partial(_share_out, *layout, work, items)).wall_s for layout in layouts)
+        one_s, *others_s = _in_turns([partial(_shared_wall_s, *layout, work, items) for layout in layouts])
         rows.append([name, len(items) / one_s, *(_gain(one_s / wall_s) for wall_s in others_s)])
     return table(["One engine", "Per second, one thread", "Gain, 2 threads", "8 threads", "2 processes"], rows)
+
+
+def _cost_ratio(call: Callable[[Path], object], small: Path, large: Path) -> float:
+    def cpu_s(source: Path) -> float:
+        return clocks.once(partial(call, source)).cpu_s
+
+    small_s, large_s = _in_turns([partial(cpu_s, small), partial(cpu_s, large)])
+    return large_s / small_s
 
 
 def growth(bench: Bench) -> str:
@@ -76,9 +96,9 @@ def growth(bench: Bench) -> str:
     pairs = [(inputs.file(sizes.long_s // 10), inputs.file(sizes.long_s))]
     pairs.append((inputs.folder(sizes.files // 10), inputs.folder(sizes.files)))
     rows: list[list[Cell]] = []
-    for name in bench.features:
+    for name, feature in bench.features.items():
         if name != DECODING:
-            ratios = [bench.api(name, large).cpu_s / bench.api(name, small).cpu_s for small, large in pairs]
+            ratios = [_cost_ratio(feature.call, *pair) for pair in pairs]
             rows.append([name, *(verdict(ratio, ratio <= MAX_TENFOLD_COST) for ratio in ratios)])
     lengths = f"{duration(sizes.long_s)} over {duration(sizes.long_s // 10)}"
     return table(["CPU time, API", lengths, f"{sizes.files:,} files over {sizes.files // 10:,}"], rows)
