@@ -79,6 +79,12 @@ def stage_call(random: Generator, voice: Floats, source: int, surroundings: line
     return Call(samples, source, find_voicing(voice), find_onset(voice) / RATE_HZ)
 
 
+def stage_as_recorded(random: Generator, voice: Floats, source: int) -> Call:
+    """An 8 kHz voice at a random level, and on no line but its own."""
+    level = np.float32(10 ** (random.uniform(-40, -18) / 20))
+    return Call(unit_level(voice) * level, source, find_voicing(voice), find_onset(voice) / RATE_HZ)
+
+
 def stage_nobody(random: Generator, surroundings: lines.Surroundings) -> Call:
     size = int(random.uniform(1, 3.5) * RATE_HZ)
     sound = lines.nonspeech(random, surroundings, size, 0.28)

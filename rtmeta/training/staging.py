@@ -11,7 +11,13 @@ from numpy.random import Generator
 
 from rtmeta.core.compiled import Doubles, Floats
 from rtmeta.core.resample import RATE_HZ
-from rtmeta.training.examples import Call, code_calls, find_onset, find_voicing, stage_call, stage_nobody
+from rtmeta.training.examples import (
+    Call,
+    code_calls,
+    stage_as_recorded,
+    stage_call,
+    stage_nobody,
+)
 from rtmeta.training.lines import Surroundings
 from rtmeta.training.manifest import Manifest
 from rtmeta.training.recordings import load_voice, voice_onset
@@ -77,8 +83,7 @@ class Stage:
     def _call(self, voice: Floats, source: int) -> Call:
         if self.random.random() >= _AS_RECORDED_SHARE:
             return stage_call(self.random, voice, source, self.surroundings)
-        level = np.float32(10 ** (self.random.uniform(-40, -18) / 20))
-        return Call(unit_level(voice) * level, source, find_voicing(voice), find_onset(voice) / RATE_HZ)
+        return stage_as_recorded(self.random, voice, source)
 
     def _coded(self, calls: Iterator[Call]) -> Iterator[Call]:
         while batch := list(islice(calls, _CALLS_IN_MEMORY)):

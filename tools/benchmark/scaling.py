@@ -25,7 +25,7 @@ def _gain(value: float) -> str:
 
 
 def _in_turns(trials: Sequence[Callable[[], float]]) -> list[float]:
-    """The median of each. They take turns, since a shared machine's speed drifts by more than these targets' margins."""
+    """The median of each. They take turns, since a shared machine's speed drifts by more than the targets allow."""
     rounds = [[trial() for trial in trials] for _ in range(_ROUNDS)]
     return [statistics.median(figures) for figures in zip(*rounds, strict=True)]
 

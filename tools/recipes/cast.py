@@ -53,6 +53,8 @@ class Cast:
     clips: list[Clip]
     pitches: list[Doubles]
     female_logits: Floats
+    voices: Floats
+    """Resemblyzer's embeddings, speeds by clips."""
     embeddings: Floats
 
     @classmethod
@@ -64,7 +66,7 @@ class Cast:
         )
         words = corpus.cached("whisper", lambda: teachers.describe(teachers.whisper(), clips, 1.0, 3.0))
         logits = corpus.cached("logits", lambda: teachers.female_logits(clips, voices, words))
-        return cls(clips, pitches, logits, teachers.compress(voices))
+        return cls(clips, pitches, logits, voices, teachers.compress(voices))
 
     def voice(self, random: Generator, number: int, speed: float) -> Floats:
         """A stretch of one clip at 8 kHz, from its start half of the time."""

@@ -73,6 +73,10 @@ def describe(encode: Encoder, clips: Sequence[Clip], speed: float, seconds: floa
     return np.concatenate([encode(torch.from_numpy(np.stack(list(map(middle, group))))).numpy() for group in groups])
 
 
+def standardised(voices: Floats) -> Floats:
+    return (voices - voices[NATURAL].mean(0)) / (voices[NATURAL].std(0) + 0.01)
+
+
 def female_logits(clips: Sequence[Clip], voices: Floats, words: Floats) -> Floats:
     """Speeds by clips. `voices` is Resemblyzer's view at every speed, `words` Whisper's at the natural one.
 
@@ -83,7 +87,7 @@ def female_logits(clips: Sequence[Clip], voices: Floats, words: Floats) -> Float
     is_adult = np.array([clip.age_group == "adult" for clip in clips])
     folds = [(fit[is_adult[fit]], judge) for fit, judge in GroupKFold(5).split(is_female, groups=speakers)]
     head = LogisticRegression(C=0.01, class_weight="balanced", max_iter=300)
-    voices = (voices - voices[NATURAL].mean(0)) / (voices[NATURAL].std(0) + 0.01)
+    voices = standardised(voices)
     by_voice = np.zeros(voices.shape[:2], np.float32)
     for fit, judge in folds:
         head.fit(voices[NATURAL, fit], is_female[fit])
