@@ -10,7 +10,7 @@ from rtmeta.core.features import FEATURE_SIZES
 from rtmeta.core.sampling import Sampling
 
 METADATA_KEY = "rtmeta"
-FORMAT_VERSION = 2  # 1 had no `patience_s`.
+FORMAT_VERSION = 1
 _LARGEST = 100_000
 
 
@@ -32,11 +32,6 @@ class Stopping:
     min_speech_s: float = 0.2
     """Less speech than this is never given a label."""
     check_every_s: float = 0.08
-    patience_s: float = 0.01
-    """More speech may still settle a doubt, so until this much a stream allows only a part of it, in proportion."""
-
-    def needed_confidence(self, min_confidence: float, speech_s: float) -> float:
-        return min_confidence + (1 - min_confidence) * max(0.0, 1 - speech_s / self.patience_s)
 
 
 @dataclass(frozen=True)
@@ -74,8 +69,8 @@ class ModelSpec:
     def from_json(cls, text: str) -> Self:
         try:
             fields = json.loads(text)
-            if (version := fields.pop("format_version")) not in range(1, FORMAT_VERSION + 1):
-                raise ModelError(f"the model has format version {version}, and this rtmeta reads 1 to {FORMAT_VERSION}")
+            if (version := fields.pop("format_version")) != FORMAT_VERSION:
+                raise ModelError(f"the model has format version {version}, and this rtmeta reads {FORMAT_VERSION}")
             parts = {"sampling": Sampling, "calibration": Calibration, "stopping": Stopping}
             fields |= {name: part(**fields[name]) for name, part in parts.items()}
             fields |= {name: tuple(fields[name]) for name in ("labels", "power_diff_weights")}

@@ -113,14 +113,13 @@ class Stream:
         return None
 
     def _check(self) -> Decision | None:
-        listener, evidence, stopping = self._listener, self._listener.evidence, self._model.spec.stopping
-        speech_s, asked = evidence.speech_s, self._min_confidence
-        is_last = speech_s >= self._max_speech_s or not self._plan_check()
-        if speech_s >= stopping.min_speech_s and evidence.is_flat:
-            needed = asked if is_last else stopping.needed_confidence(asked, speech_s)
-            if max(evidence.scores()) >= needed:
-                return listener.decide("plateau", asked)
-        return listener.decide("deadline", asked) if is_last else None
+        listener, evidence = self._listener, self._listener.evidence
+        has_spoken = evidence.speech_s >= self._model.spec.stopping.min_speech_s
+        if has_spoken and evidence.is_flat and max(evidence.scores()) >= self._min_confidence:
+            return listener.decide("plateau", self._min_confidence)
+        if evidence.speech_s >= self._max_speech_s or not self._plan_check():
+            return listener.decide("deadline", self._min_confidence)
+        return None
 
     def _plan_check(self) -> bool:
         """Set the next check, or return False if the wait for speech is over."""

@@ -37,7 +37,7 @@ def test_a_new_label_is_a_new_file(tmp_path, voices):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        (lambda fields: fields.update(format_version=3), "format version 3"),
+        (lambda fields: fields.update(format_version=2), "format version 2"),
         (lambda fields: fields.pop("labels"), "damaged"),
         (lambda fields: fields.update(labels=["a", "a"]), "different labels"),
         (lambda fields: fields.update(labels=["a", "b", "c"]), "do not match"),
@@ -53,27 +53,6 @@ def test_a_new_label_is_a_new_file(tmp_path, voices):
 def test_bad_metadata_names_its_cause(tmp_path, change, cause):
     with pytest.raises(rtmeta.ModelError, match=cause):
         rtmeta.Engine(altered(tmp_path, change))
-
-
-def test_a_version_1_file_opens_and_is_as_quick_as_it_was(tmp_path, voices):
-    def to_version_1(fields):
-        fields.update(format_version=1)
-        fields["stopping"].pop("patience_s", None)
-
-    engine = rtmeta.Engine(altered(tmp_path, to_version_1))
-    stopping = engine.model.spec.stopping
-    assert stopping.needed_confidence(0.8, stopping.min_speech_s) == 0.8
-    assert engine.stream().push(voices["male"]).label == "male"
-
-
-def test_patience_delays_a_doubtful_answer_but_not_past_the_deadline(tmp_path, voices):
-    def decide(patience_s, **options):
-        engine = rtmeta.Engine(altered(tmp_path, lambda fields: fields["stopping"].update(patience_s=patience_s)))
-        return engine.stream(**options).push(voices["male"])
-
-    hasty, patient = decide(0.01), decide(10_000, max_speech_s=1.5)
-    assert hasty.label == patient.label == "male"
-    assert hasty.speech_s < 1.5 <= patient.speech_s
 
 
 def rewired(tmp_path, operator, *constants):

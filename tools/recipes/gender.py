@@ -11,8 +11,9 @@ from scipy.special import expit
 
 from rtmeta.core.model import Model
 from rtmeta.core.spec import Stopping
+from rtmeta.training.batches import batches
 from rtmeta.training.calibrate import calibrate
-from rtmeta.training.examples import NOBODY, Examples, hear_calls
+from rtmeta.training.examples import NOBODY, Examples, code_calls, hear_calls, stage_nobody
 from rtmeta.training.export import export
 from rtmeta.training.fit import TRAINED_CALIBRATION, Schedule, Targets, fit, standardise
 from rtmeta.training.network import FRESH_SPEC, Network, Shape
@@ -22,11 +23,11 @@ from tools.recipes.lin2003 import LABELS, adult_calls
 from tools.recipes.teachers import NATURAL
 
 SPEC = replace(FRESH_SPEC, name="gender", labels=LABELS, calibration=TRAINED_CALIBRATION)
-CALLS_PER_SHARD = 40_000
+CALLS_PER_SHARD, OTHER_SOUNDS = 40_000, 120_000
 VARIED_SHARDS, NATURAL_SHARDS = range(18), range(18, 23)
 PRETRAINING = Schedule(90_000, learning_rate=4e-3, imitation=1.0, muon=True, bfloat16=True)
 FINISHING = Schedule(12_000, learning_rate=1e-3, imitation=0.15, muon=True, bfloat16=True)
-STOPPING = Stopping(min_confidence=0.93, min_speech_s=0.26, check_every_s=0.1)
+STOPPING = Stopping(min_confidence=0.92, min_speech_s=0.26, check_every_s=0.1)
 MAX_MEDIAN_WAIT_S = 0.38  # on the calibration calls, whose lines are worse than a plain telephone's
 
 
@@ -81,6 +82,24 @@ def pretrained(corpus: Corpus, cast: Cast) -> Network:
     return corpus.cached("pretrained", make)
 
 
+def other_sounds(corpus: Corpus) -> Examples:
+    def make() -> Examples:
+        random, surroundings = np.random.default_rng(0), corpus.surroundings("train")
+        calls = (stage_nobody(random, surroundings) for _ in range(OTHER_SOUNDS))
+        return hear_calls(code_calls(random, calls, surroundings, lossy_share=0.1), SPEC.features, SPEC.sampling)
+
+    return corpus.cached("other-sounds", make)
+
+
+@torch.no_grad()
+def mistaken_for_speech(network: Network, sounds: Examples) -> Examples:
+    """Most sounds are easy to pass over, so the few that are not hardly count until they are picked out."""
+    numbered, passed = replace(sounds, sources=np.arange(len(sounds.sources))), np.zeros(len(sounds.sources))
+    for batch in batches(numbered, np.random.default_rng(0), 256, SPEC.memory_frames):
+        passed[batch.sources] = ((network(batch.features)[0][..., -1] > 0) & batch.is_real).sum(0)
+    return sounds.select(passed >= 4)
+
+
 def finished(corpus: Corpus, cast: Cast) -> Network:
     """Voices at other speeds crowd the border between the labels as real ones do not, so the last steps go without."""
 
@@ -89,7 +108,11 @@ def finished(corpus: Corpus, cast: Cast) -> Network:
 
     def make() -> Network:
         network = pretrained(corpus, cast)
-        examples = (natural(shard(corpus, cast, number)) for number in cycle((*VARIED_SHARDS, *NATURAL_SHARDS)))
+        hard, random = mistaken_for_speech(network, other_sounds(corpus)), np.random.default_rng(0)
+        examples = (
+            Examples.join([natural(shard(corpus, cast, number)), hard.select(random.random(len(hard.lengths)) < 0.35)])
+            for number in cycle(reversed((*VARIED_SHARDS, *NATURAL_SHARDS)))
+        )
         fit(network, examples, targets(cast), FINISHING)
         return network
 
