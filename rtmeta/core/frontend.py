@@ -12,6 +12,13 @@ _BEFORE_THE_START = np.zeros(1, np.float32)
 
 
 @kernel
+def _copy(source: Floats, target: Floats) -> None:
+    """numba's assignment to a slice does not vectorise."""
+    for index in range(len(source)):
+        target[index] = source[index]
+
+
+@kernel
 def _describe(
     overlap: Floats,
     samples: Floats,
@@ -27,9 +34,8 @@ def _describe(
     It is one kernel so that the GIL changes hands once.
     """
     signal = np.empty(len(overlap) + len(samples), np.float32)
-    for part, source in ((signal, overlap), (signal[len(overlap) :], samples)):
-        for index in range(len(source)):
-            part[index] = source[index]
+    _copy(overlap, signal)
+    _copy(samples, signal[len(overlap) :])
     count = count_frames(len(signal))
     marks = np.empty((count, sampling.MARK_COLUMNS))
     kept = sampling.select(signal, count, settings, state, marks)
