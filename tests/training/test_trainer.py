@@ -36,7 +36,10 @@ def logits(network, examples):
         return network(torch.from_numpy(examples.features).float()[:, None])[0][:, 0].numpy()
 
 
-@pytest.mark.parametrize("shape", [LIN_2003, Shape(hidden=(24, 16, 8), memory=12), Shape(hidden=(9,), memory=0)])
+@pytest.mark.parametrize(
+    "shape",
+    [LIN_2003, Shape(hidden=(24, 16, 8), memory=12), Shape(hidden=(9,), memory=0), Shape(hidden=(9,), is_rooted=False)],
+)
 def test_a_network_survives_export_and_restore(voices, shape):
     torch.manual_seed(0)
     network, spec = Network(shape, 3), ModelSpec("m", ("a", "b", "c"), shape.features, Sampling())
