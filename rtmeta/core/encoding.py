@@ -59,7 +59,8 @@ def decode(data: bytes, encoding: str) -> Floats:
 def to_float(samples: NDArray[Any]) -> Floats:
     """Floats keep their scale, since level does not matter. Wider integers may hold 16-bit values, so they do too."""
     dtype = samples.dtype
-    if dtype == np.int16 and samples.ndim == 1 and samples.flags.carray:  # Other layouts would each be compiled.
+    # Other layouts would each be compiled.
+    if dtype == np.int16 and samples.ndim == 1 and samples.flags.c_contiguous and samples.flags.aligned:
         return _scale(np.asarray(samples))  # numba refuses a masked array.
     if dtype.kind == "i" and dtype.itemsize >= 2:
         scaled: Floats = np.multiply(samples, _INT16_STEP, dtype=np.float32)
