@@ -10,6 +10,7 @@ import av
 import numpy as np
 from av.container import InputContainer
 
+from rtmeta.audio.headerless import NEEDS_DESCRIBING
 from rtmeta.audio.recording import Recording
 from rtmeta.core.compiled import Floats
 from rtmeta.core.errors import AudioError
@@ -45,7 +46,7 @@ def decode(
             source = file if type(file) in (FileIO, BytesIO) else _Interruptible(file)
             container = av.open(source, "r", container_format, container_options=options, **_LENIENT_TAGS)
     except av.FFmpegError as error:
-        advice = "; audio with no header needs --rate and --encoding" if live else ""
+        advice = f"; {NEEDS_DESCRIBING}" if live else ""
         raise AudioError(f"not audio in a known format, or its header is damaged{advice}") from error
     cleanup.enter_context(container)
     if not container.streams.audio:

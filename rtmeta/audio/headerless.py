@@ -24,6 +24,7 @@ FORMAT_BY_SUFFIX = {
     ".g722": ("g722", 16_000),
 }
 UNDESCRIBED_SUFFIXES = (".raw", ".pcm")
+NEEDS_DESCRIBING = "audio with no header needs its sample_rate and encoding (in a command, --rate and --encoding)"
 _GSM_FRAME_BYTES, _GSM_SIGNATURE = 33, 0xD
 
 
@@ -37,7 +38,7 @@ def choose_format(suffix: str, sample_rate: int | None, encoding: str | None) ->
     encoding = encoding or "s16le"
     wire.bytes_per_sample(encoding)
     if sample_rate is None and encoding not in wire.G711_TABLES:
-        raise OptionError("audio with no header needs its rate and encoding, such as --rate 8000 --encoding s16le")
+        raise OptionError(NEEDS_DESCRIBING)
     return encoding, RATE_HZ if sample_rate is None else sample_rate
 
 

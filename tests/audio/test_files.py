@@ -102,7 +102,7 @@ def test_reads_every_sample_of_the_public_format_suites(shared_data):
 
 def test_a_rate_is_never_guessed(tmp_path, voices):
     data = encoded(voices["male"], format="RAW", subtype="PCM_16", endian="BIG")
-    with pytest.raises(rtmeta.Error, match="needs its rate"):
+    with pytest.raises(rtmeta.Error, match="needs its sample_rate and encoding"):
         read_audio(saved(tmp_path, "a.raw", data))
     with pytest.raises(rtmeta.Error, match="means 8000 Hz, not 16000"):
         read_audio(saved(tmp_path, "a.sln", data), sample_rate=16000)

@@ -56,6 +56,7 @@ def test_headerless_audio_is_described_by_its_name_or_the_query(server):
         ("/analyze", {"body": wav(np.full(8000, np.nan), "FLOAT")}, 400, "NaN"),
         ("/analyze", {"body": wav(np.zeros((10, 300)))}, 400, "300 channels"),
         ("/analyze?encoding=mulaw&sample_rate=4000000", {"body": bytes(99)}, 400, "4000000 Hz"),
+        ("/analyze?encoding=s16le", {"body": bytes(99)}, 400, "needs its sample_rate"),
         ("/analyze?encoding=morse", {"body": bytes(99)}, 400, "encoding"),
         ("/analyze?sample_rate=fast", {"body": bytes(99)}, 400, "sample_rate"),
         ("/analyze?min_confidence=2", {"body": bytes(99)}, 400, "min_confidence"),
