@@ -165,6 +165,17 @@ def test_the_main_job_loads_no_heavy_library():
     assert not {"av", "aiohttp", "matplotlib", "sounddevice", "torch", "typer"} & set(loaded.split())
 
 
+def test_cached_kernels_start_without_scipy():
+    code = """if True:
+        import sys, rtmeta, rtmeta.triage
+        for job in rtmeta.analyze, rtmeta.Engine().segment, rtmeta.triage.measure:
+            job("examples/clips/male.wav")
+        print(*sys.modules)"""
+    for _ in ("compile", "load"):
+        run = subprocess.run([sys.executable, "-c", code], cwd=ROOT, capture_output=True, text=True, check=True)
+    assert not {"scipy.linalg", "numba.np.arraymath"} & set(run.stdout.split())
+
+
 @pytest.mark.parametrize("module", ["engine", "output", "audio.files", "segmenting.segments"])
 def test_docstring_examples_run(module, monkeypatch):
     monkeypatch.chdir(ROOT)

@@ -67,7 +67,7 @@ def _add(votes: Doubles, tally: Doubles) -> tuple[float, float, float]:
             tally[_LAST_SPEECH_FRAME] = votes[row, FRAME]
         else:
             tally[_OTHER_FRAMES] += 1
-    movement = shares.max() - shares.min() if tally[_SPEECH_FRAMES] >= len(shares) else np.inf
+    movement = max(shares) - min(shares) if tally[_SPEECH_FRAMES] >= len(shares) else np.inf
     return tally[_SPEECH_S], tally[_LAST_SPEECH_FRAME], movement
 
 

@@ -10,6 +10,7 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float32]
@@ -22,6 +23,12 @@ _OPTIONS = {"fastmath": {"reassoc", "contract", "nsz", "arcp"}, "error_model": "
 
 
 class _Cache(FunctionCache):  # type: ignore[misc]
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """numba would first load its whole compiler, and SciPy with it. Compiled code needs only the runtime."""
+        rtsys.initialize(context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
+
     def save_overload(self, signature: Any, compiled: Any) -> None:
         with suppress(OSError):  # On a full disk, compile in every process.
             super().save_overload(signature, compiled)
@@ -34,7 +41,10 @@ def _checksum(path: Path) -> int:
 
 
 def kernel(function: _Function, *, nogil: bool = True) -> _Function:
-    """Compile on first use. numba caches beside the source or, if that is read-only, in the user's cache folder."""
+    """Compile on first use. numba caches beside the source or, if that is read-only, in the user's cache folder.
+
+    Use Python's `max` and `sum`: a kernel with NumPy's reductions or searches loads SciPy at every start.
+    """
     compiled = numba.njit(nogil=nogil, **_OPTIONS)(function)
     with suppress(OSError, RuntimeError):  # Neither is writable: compile in every process.
         # A kernel holds code and constants from all over the core, and numba looks for changes only in its own file.

@@ -19,11 +19,12 @@ _BLOCK_S = 8  # Long audio is taken in pieces that stay in the processor's cache
 @brief_kernel
 def _window_starts(marks: Doubles, filled: int, window_frames: int, pause_frames: int) -> tuple[NDArray[np.intp], int]:
     """The rows that begin a window, and the frames in the last window."""
-    is_start = np.zeros(len(marks), np.bool_)
+    starts, count = np.empty(len(marks), np.intp), 0
     for row in range(len(marks)):
-        is_start[row] = filled >= window_frames or marks[row, GAP] >= pause_frames
-        filled = 1 if is_start[row] else filled + 1
-    return np.flatnonzero(is_start), filled
+        if filled >= window_frames or marks[row, GAP] >= pause_frames:
+            starts[count], count, filled = row, count + 1, 0
+        filled += 1
+    return starts[:count], filled
 
 
 class Listener:

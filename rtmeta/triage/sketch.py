@@ -71,9 +71,9 @@ def _describe_contour(contour: Floats, ranked: Floats, level: np.float32, out: F
     for index in range(len(_QUANTILES)):
         out[index] = max(ranked[int(_QUANTILES[index] * len(ranked))] - level, -2 * LOG_RANGE) / 4
     steps = np.minimum(np.abs(contour[1:] - contour[:-1]), np.float32(6))
-    out[9] = steps.mean()
+    out[9] = sum(steps) / len(steps)
     for index in range(len(_JUMPS)):
-        out[10 + index] = 5 * (steps > _JUMPS[index]).mean()
+        out[10 + index] = 5 * sum(steps > _JUMPS[index]) / len(steps)
 
 
 @kernel
@@ -106,8 +106,8 @@ def _level_and_describe(spectra: Floats, totals: Floats, samples: Floats) -> tup
         loudness[frame] = total / _LOUDNESS_BINS
     ranked = np.sort(loudness)
     least = max(ranked[int((1 - _LOUD_SHARE) * frames)], ranked[int(0.95 * (frames - 3))] - _LOUD_RANGE)
-    loud = np.flatnonzero(loudness[1:-1] >= least) + 1
-    level, limit = np.float32(loudness[loud].mean()), np.float32(LOG_RANGE)
+    loud = np.array([frame for frame in range(1, frames - 1) if loudness[frame] >= least])
+    level, limit = np.float32(sum(loudness[loud]) / len(loud)), np.float32(LOG_RANGE)
     floor, quiet, quietest = np.zeros(SPECTRUM_BINS, np.float32), 0, ranked[int(_QUIET_SHARE * frames)]
     for frame in range(frames):
         for index in range(SPECTRUM_BINS):

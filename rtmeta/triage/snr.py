@@ -63,18 +63,19 @@ def speech_snr_db(samples: Floats) -> float:
     for index in range(1, _BINS - 1):
         a, b, c = raw[index - 1], raw[index], raw[index + 1]
         counts[index] = max(min(a, b), min(max(a, b), c))
-    if not counts.any():  # So steady a sound that the median wiped out its one bin.
+    if not max(counts):  # So steady a sound that the median wiped out its one bin.
         return 0.0
     smooth = _moving_sum(_moving_sum(counts))
-    noise = _next_turn(smooth, 0, 1, smooth.max() / 10)
+    noise = _next_turn(smooth, 0, 1, max(smooth) / 10)
     if noise < 0:
         return 0.0
     cut, turn = 0, noise
     for sign in (-1, 1, -1):
         turn = _next_turn(smooth, turn + 1, sign, 0.0)
-        if turn < 0 or not counts[turn:].any():
+        if turn < 0 or not max(counts[turn:]):
             break
         cut = turn
-    running = np.cumsum(counts[cut:])
-    speech = cut + np.searchsorted(running, 0.95 * running[-1])
+    speech, wanted = cut, 0.95 * sum(counts[cut:])
+    while (wanted := wanted - counts[speech]) > 0:
+        speech += 1
     return max(0.0, float(speech - noise) * _BIN_DB)
