@@ -47,7 +47,7 @@ def _each_file(work: Callable[[str], object]) -> Callable[[Path], object]:
 class Bench:
     def __init__(self, inputs: Inputs, scratch: Path) -> None:
         self.inputs, self.sizes, self.scratch = inputs, inputs.sizes, scratch
-        self.api, self.command, self.server = cache(self._api), cache(self._command), cache(self._server)
+        self.api, self.command, self.server = cache(self._api), cache(self.run_command), cache(self._server)
 
     @cached_property
     def engines(self) -> dict[str, Engine]:
@@ -78,7 +78,7 @@ class Bench:
         call(self.inputs.file(CLIP_S))
         return clocks.typical(lambda: clocks.once(lambda: call(source)), self.sizes.patience_s)
 
-    def _command(self, name: str, source: Path, jobs: int = 1) -> Cost | None:
+    def run_command(self, name: str, source: Path, jobs: int = 1) -> Cost | None:
         feature = self.features[name]
         if feature.command is None or (source.is_dir() and not feature.command_takes_folders):
             return None

@@ -16,7 +16,7 @@ from tools.benchmark.inputs import CLIP_S, PHONE_HZ
 from tools.benchmark.tables import Cell, duration, table, verdict
 
 MIN_COMMAND_SHARE, MIN_TWO_CORE_GAIN, MAX_TENFOLD_COST, MAX_MEMORY_GROWTH = 0.8, 1.7, 11, 1.02
-_WORKERS, _ROUNDS = 8, 3
+_WORKERS, _ROUNDS = 8, 5
 Worker = Callable[..., threading.Thread | BaseProcess]
 
 
@@ -32,10 +32,17 @@ def _in_turns(trials: Sequence[Callable[[], float]]) -> list[float]:
 
 def commands(bench: Bench) -> str:
     folder, rows = bench.inputs.folder(bench.sizes.files), list[list[Cell]]()
+
+    def wall_s(name: str, jobs: int) -> float:
+        cost = bench.run_command(name, folder, jobs)
+        assert cost
+        return cost.wall_s
+
     for name in bench.features:
-        if (one := bench.command(name, folder)) and (two := bench.command(name, folder, 2)):
+        if one := bench.command(name, folder):
             share = bench.api(name, folder).cpu_s / one.cpu_s
-            rows.append([name, verdict(share, share >= MIN_COMMAND_SHARE), one.wall_s, _gain(one.wall_s / two.wall_s)])
+            one_s, two_s = _in_turns([partial(wall_s, name, 1), partial(wall_s, name, 2)])
+            rows.append([name, verdict(share, share >= MIN_COMMAND_SHARE), one_s, _gain(one_s / two_s)])
     header = [f"Command on {bench.sizes.files:,} files", "Share of the API's speed", "One core, s", "Gain with two"]
     return table(header, rows)
 
