@@ -7,8 +7,7 @@ import socket
 import subprocess
 import sys
 import tempfile
-import warnings
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
@@ -22,8 +21,6 @@ USR = Path(os.environ.get("RTMETA_ASTERISK_ROOT", "/opt/rtmeta-asterisk"), "usr"
 pytestmark = pytest.mark.skipif(not USR.is_dir(), reason="run .ci/install-peers for Asterisk")
 
 WAYS = ["audiosocket", "tap", "eagi", "websocket", "ari"]
-# None of our code runs in this call. Asterisk has been seen to lose it, rarely and for no known cause.
-TAP_ALONE = "tap-down-female"
 MODULES = """pbx_config res_audiosocket app_audiosocket chan_audiosocket res_timing_timerfd res_speech res_agi
 res_clioriginate res_http_websocket res_websocket_client res_sorcery_config chan_websocket app_exec app_dial
 app_playback app_verbose app_chanspy app_originate func_uuid codec_ulaw codec_resample format_wav bridge_simple
@@ -103,25 +100,18 @@ def branches(server, voices):
         calls = [f"{way}-rtmeta-{sound}" for way in WAYS for sound in ("female", "male", "silent")]
         calls += [f"{way}-down-female" for way in WAYS]
 
-        def dial(call):
-            tell(f"channel originate Local/{call}@test/n application Playback {folder}/{call.split('-')[-1]}")
-
         def reached():
             found = re.findall(r": BRANCH ([\w-]+) (\w+) ?(\w*)", (folder / "calls.log").read_text())
             return {call: (branch, reason) for call, branch, reason in found}
 
         for call in calls:
-            dial(call)
+            tell(f"channel originate Local/{call}@test/n application Playback {folder}/{call.split('-')[-1]}")
         try:
-            wait_until(lambda: len(set(reached()) | {TAP_ALONE}) == len(calls))
-            with suppress(TimeoutError):
-                wait_until(lambda: TAP_ALONE in reached(), 5)
-            if TAP_ALONE not in reached():
-                warnings.warn(f"Asterisk lost the call {TAP_ALONE}; dialling it once more", stacklevel=1)
-                dial(TAP_ALONE)
             wait_until(lambda: len(reached()) == len(calls))
         except TimeoutError:
             pytest.fail(f"no branch for {set(calls) - set(reached())}:\n{(folder / 'calls.log').read_text()[-4000:]}")
+        # After that, Asterisk closes the socket again, when its descriptor may be another call's.
+        assert "Failed to connect to AudioSocket" not in (folder / "calls.log").read_text()
         return reached()
 
 
