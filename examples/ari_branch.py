@@ -9,6 +9,7 @@ import os
 import sys
 from contextlib import AsyncExitStack, suppress
 from typing import Any
+from weakref import WeakValueDictionary
 
 import aiohttp
 
@@ -19,6 +20,7 @@ DEADLINE_S = 4
 class Brancher:
     def __init__(self, http: aiohttp.ClientSession, options: argparse.Namespace) -> None:
         self._http, self._options = http, options
+        self.helpers_started = asyncio.Semaphore(0)
 
     async def branch(self, caller: str) -> None:
         try:
@@ -37,15 +39,18 @@ class Brancher:
                 cleanup.push_async_callback(self._delete, f"{kind}/{made['id']}")
                 return made
 
-            snoop = await create(f"channels/{caller}/snoop", "channels", app=APP, appArgs="helper", spy="in")
+            snoop = await create(f"channels/{caller}/snoop", "channels", app=APP, appArgs=f"helper,{caller}", spy="in")
             media = await create(
                 "channels/externalMedia",
                 "channels",
                 app=APP,
-                data="helper",
+                data=f"helper,{caller}",
                 external_host=self._options.rtp,
                 format="slin16",
             )
+            async with asyncio.timeout(DEADLINE_S):  # A bridge refuses a channel until its StasisStart.
+                for _ in (snoop, media):
+                    await self.helpers_started.acquire()
             source = "{UNICASTRTP_LOCAL_ADDRESS}:{UNICASTRTP_LOCAL_PORT}".format(**media["channelvars"])
             await self._rtmeta("PUT", caller, rtp_source=source, deadline_s=DEADLINE_S)
             bridge = await create("bridges", "bridges", type="mixing")
@@ -74,10 +79,15 @@ async def main(options: argparse.Namespace) -> None:
         asyncio.TaskGroup() as calls,
     ):
         print("Waiting for calls", flush=True)
+        branchers = WeakValueDictionary[str, Brancher]()
         async for message in events:
-            event = message.json()
-            if event["type"] == "StasisStart" and "helper" not in event["args"]:
-                calls.create_task(Brancher(http, options).branch(event["channel"]["id"]))
+            match message.json():
+                case {"type": "StasisStart", "args": ["helper", caller]}:
+                    if brancher := branchers.get(caller):
+                        brancher.helpers_started.release()
+                case {"type": "StasisStart", "channel": {"id": caller}}:
+                    brancher = branchers[caller] = Brancher(http, options)
+                    calls.create_task(brancher.branch(caller))
 
 
 if __name__ == "__main__":
