@@ -159,21 +159,23 @@ def test_memory_does_not_grow_with_the_file(engine, voices, tmp_path, method):
     assert peak_bytes(20) < 1.2 * peak_bytes(2)
 
 
+def modules_loaded_by(*lines):
+    command = [sys.executable, "-c", "\n".join([*lines, "import sys; print(*sys.modules)"])]
+    return set(subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=True).stdout.split())
+
+
 def test_the_main_job_loads_no_heavy_library():
-    code = "import sys, rtmeta; rtmeta.analyze('examples/clips/male.wav'); print(*sys.modules)"
-    loaded = subprocess.run([sys.executable, "-c", code], cwd=ROOT, capture_output=True, text=True, check=True).stdout
-    assert not {"av", "aiohttp", "matplotlib", "sounddevice", "torch", "typer"} & set(loaded.split())
+    loaded = modules_loaded_by("import rtmeta; rtmeta.analyze('examples/clips/male.wav')")
+    assert not {"av", "aiohttp", "matplotlib", "sounddevice", "torch", "typer"} & loaded
 
 
 def test_cached_kernels_start_without_scipy():
-    code = """if True:
-        import sys, rtmeta, rtmeta.triage
-        for job in rtmeta.analyze, rtmeta.Engine().segment, rtmeta.triage.measure:
-            job("examples/clips/male.wav")
-        print(*sys.modules)"""
-    for _ in ("compile", "load"):
-        run = subprocess.run([sys.executable, "-c", code], cwd=ROOT, capture_output=True, text=True, check=True)
-    assert not {"scipy.linalg", "numba.np.arraymath"} & set(run.stdout.split())
+    lines = (
+        "import rtmeta, rtmeta.triage",
+        "for job in rtmeta.analyze, rtmeta.Engine().segment, rtmeta.triage.measure: job('examples/clips/male.wav')",
+    )
+    modules_loaded_by(*lines)  # Leaves the compiled code on disk.
+    assert not {"scipy.linalg", "numba.np.arraymath"} & modules_loaded_by(*lines)
 
 
 @pytest.mark.parametrize("module", ["engine", "output", "audio.files", "segmenting.segments"])
