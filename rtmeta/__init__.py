@@ -11,11 +11,11 @@ from rtmeta.core.errors import AudioError, Error, ModelError, OptionError
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 if TYPE_CHECKING:
-    from rtmeta.core.stream import Stream
     from rtmeta.core.trace import Trace
     from rtmeta.engine import Engine, analyze
-    from rtmeta.segmenting.segments import Segment, speaking_shares
-    from rtmeta.segmenting.tracker import Tracker, Turn
+    from rtmeta.tasks.segments import Segment, speaking_shares
+    from rtmeta.tasks.stream import Stream
+    from rtmeta.tasks.tracker import Tracker, Turn
     from rtmeta.training.evaluation import evaluate
     from rtmeta.training.trainer import train
 else:
@@ -23,12 +23,12 @@ else:
     _HOMES = {
         "Engine": "engine",
         "analyze": "engine",
-        "Stream": "core.stream",
+        "Stream": "tasks.stream",
         "Trace": "core.trace",
-        "Segment": "segmenting.segments",
-        "speaking_shares": "segmenting.segments",
-        "Tracker": "segmenting.tracker",
-        "Turn": "segmenting.tracker",
+        "Segment": "tasks.segments",
+        "speaking_shares": "tasks.segments",
+        "Tracker": "tasks.tracker",
+        "Turn": "tasks.tracker",
         "evaluate": "training.evaluation",
         "train": "training.trainer",
     }

@@ -16,16 +16,16 @@ from rtmeta.audio.recording import BLOCK_FRAMES, Recording
 from rtmeta.bundled import DEFAULT_MODEL, load_model
 from rtmeta.core.compiled import Floats
 from rtmeta.core.decision import DEFAULT_MAX_SPEECH_S, UNKNOWN, Decision
-from rtmeta.core.encoding import to_float
 from rtmeta.core.errors import AudioError, OptionError
 from rtmeta.core.listener import Listener
+from rtmeta.core.pcm import to_float
 from rtmeta.core.resample import checked_rate
-from rtmeta.core.stream import Stream
 from rtmeta.core.trace import Trace, join_traces
 from rtmeta.output import printable
-from rtmeta.segmenting.segmenter import DEFAULTS, Segmenter, Settings
-from rtmeta.segmenting.segments import Segment, same_timeline
-from rtmeta.segmenting.tracker import Tracker
+from rtmeta.tasks.segments import Segment, same_timeline
+from rtmeta.tasks.stream import Stream
+from rtmeta.tasks.timeline import DEFAULTS, Segmenter, Settings
+from rtmeta.tasks.tracker import Tracker
 
 
 class Engine:

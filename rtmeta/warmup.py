@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rtmeta.core.encoding import BYTES_PER_SAMPLE
+from rtmeta.core.pcm import BYTES_PER_SAMPLE
 from rtmeta.engine import Engine
 
 _warmed: set[str] = set()  # Kinds of features: models of one kind run the same compiled code.

@@ -178,7 +178,7 @@ def test_cached_kernels_start_without_scipy():
     assert not {"scipy.linalg", "numba.np.arraymath"} & modules_loaded_by(*lines)
 
 
-@pytest.mark.parametrize("module", ["engine", "output", "audio.files", "segmenting.segments"])
+@pytest.mark.parametrize("module", ["engine", "output", "audio.files", "tasks.segments"])
 def test_docstring_examples_run(module, monkeypatch):
     monkeypatch.chdir(ROOT)
     failed, attempted = doctest.testmod(importlib.import_module(f"rtmeta.{module}"))

@@ -17,15 +17,15 @@ import soundfile
 
 # First, because numba cannot compile instrumented code.
 import rtmeta.audio.mislabelling
-import rtmeta.core.stream
+import rtmeta.tasks.stream
 
 with atheris.instrument_imports(include=["rtmeta.audio", "rtmeta.training"]):
     from rtmeta.audio.files import open_audio, read_audio
     from rtmeta.audio.headerless import FORMAT_BY_SUFFIX
     from rtmeta.bundled import model_path
     from rtmeta.core.spec import ModelSpec
-    from rtmeta.training.manifest import read_manifest
-    from rtmeta.training.splits import split_manifest
+    from rtmeta.data.manifest import read_manifest
+    from rtmeta.data.splits import split_manifest
 
 for check in (ModelSpec.from_json.__func__, ModelSpec.__post_init__):
     atheris.instrument_func(check)

@@ -24,9 +24,9 @@ import soundfile
 import soxr
 
 import rtmeta
-from rtmeta.segmenting.segmenter import DEFAULTS, Settings
-from rtmeta.segmenting.segments import NON_SPEECH
-from rtmeta.training.lines import through_soundfile
+from rtmeta.data.lines import through_soundfile
+from rtmeta.tasks.segments import NON_SPEECH
+from rtmeta.tasks.timeline import DEFAULTS, Settings
 
 RATE_HZ = 8000
 STEP = 80  # The truth has a value every 10 ms.

@@ -13,12 +13,12 @@ from scipy.signal import butter, sosfilt
 
 from rtmeta import Engine
 from rtmeta.core.resample import RATE_HZ
-from rtmeta.training.conditions import in_condition
+from rtmeta.data.conditions import in_condition
+from rtmeta.data.manifest import Entry, Manifest, read_manifest
+from rtmeta.data.recordings import load_voice
+from rtmeta.data.signals import unit_level
 from rtmeta.training.evaluation import evaluate
-from rtmeta.training.manifest import Entry, Manifest, read_manifest
-from rtmeta.training.recordings import load_voice
-from rtmeta.training.scoring import Report
-from rtmeta.training.signals import unit_level
+from rtmeta.training.evaluation.scoring import Report
 from rtmeta.training.trainer import train
 
 DEMOS = ("language", "readers", "radio", "phone")

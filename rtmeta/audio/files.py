@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from rtmeta.audio import headerless, pipes, sndfile, wav
 from rtmeta.audio.recording import Recording, from_array
 from rtmeta.core.compiled import Floats
-from rtmeta.core.encoding import BYTES_PER_SAMPLE
 from rtmeta.core.errors import AudioError, OptionError
+from rtmeta.core.pcm import BYTES_PER_SAMPLE
 
 Source = str | os.PathLike[str] | IO[bytes] | NDArray[Any]
 

@@ -7,7 +7,7 @@ from typing import IO
 from rtmeta.audio.cuts import WholeFrames
 from rtmeta.audio.mislabelling import checked_pcm
 from rtmeta.audio.recording import BLOCK_FRAMES
-from rtmeta.core import encoding as wire
+from rtmeta.core import pcm as wire
 from rtmeta.core.compiled import Floats
 from rtmeta.core.errors import AudioError, OptionError
 from rtmeta.core.resample import RATE_HZ

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from rtmeta.core.compiled import Floats
-from rtmeta.core.encoding import BYTES_PER_SAMPLE, decode
 from rtmeta.core.errors import Error
+from rtmeta.core.pcm import BYTES_PER_SAMPLE, decode
 from rtmeta.core.resample import checked_rate
 from rtmeta.core.ring import RingBuffer
 

@@ -4,8 +4,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rtmeta.core.compiled import Floats, brief_kernel
-from rtmeta.core.encoding import G711_TABLES, to_float
 from rtmeta.core.errors import AudioError
+from rtmeta.core.pcm import G711_TABLES, to_float
 
 _FULL_SCALE = 32768
 _JUMP = 0.7  # of full scale, from one sample to the next: common in those roars, and rare even in loud sound

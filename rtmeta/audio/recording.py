@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from rtmeta.audio.mislabelling import checked_pcm
 from rtmeta.core.compiled import Floats
-from rtmeta.core.encoding import to_float
 from rtmeta.core.errors import AudioError, OptionError
+from rtmeta.core.pcm import to_float
 from rtmeta.core.resample import checked_rate
 
 BLOCK_FRAMES = 1 << 17

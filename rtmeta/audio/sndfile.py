@@ -14,7 +14,7 @@ from rtmeta.audio.mislabelling import checked_pcm
 from rtmeta.audio.pipes import read_fully
 from rtmeta.audio.recording import BLOCK_FRAMES, Recording
 from rtmeta.core.compiled import Floats
-from rtmeta.core.encoding import to_float
+from rtmeta.core.pcm import to_float
 
 # These may end before the file does: an MP3's length can be an estimate, and an Ogg file can be a chain of several.
 _MAY_STOP_SHORT = ("MP3", "OGG")

@@ -8,7 +8,7 @@ import struct
 import sys
 from typing import NamedTuple
 
-from rtmeta.core.encoding import BYTES_PER_SAMPLE
+from rtmeta.core.pcm import BYTES_PER_SAMPLE
 
 _CHUNK_START = struct.Struct("<4sI")  # its name and its size
 _FORMAT = struct.Struct("<HHI6xH8xH")  # tag, channels, rate, bits per sample, and an extensible format's true tag

@@ -13,7 +13,7 @@ from rtmeta.cli.console import progress_bar
 from rtmeta.output import printable
 
 if TYPE_CHECKING:
-    from rtmeta.training.summary import Table
+    from rtmeta.training.evaluation.summary import Table
 
 Manifest = Annotated[
     Path, typer.Argument(help="A CSV or TSV file with a path column, a Common Voice folder, or one folder per class.")

@@ -6,8 +6,8 @@ from contextlib import suppress
 from typing import TypeVar
 
 from rtmeta.core.decision import DEFAULT_MAX_SPEECH_S, Decision
-from rtmeta.core.stream import Chunk, Stream
 from rtmeta.engine import Engine, default_engine
+from rtmeta.tasks.stream import Chunk, Stream
 from rtmeta.telephony.protocols.events import AudioFormat
 from rtmeta.telephony.transcode import Transcoder, open_transcoder
 from rtmeta.warmup import warm_up

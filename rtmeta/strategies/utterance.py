@@ -11,9 +11,9 @@ from rtmeta.audio.files import Source, read_audio
 from rtmeta.audio.mislabelling import check_level, checked_pcm
 from rtmeta.core import sampling
 from rtmeta.core.compiled import Doubles, Floats
-from rtmeta.core.encoding import to_float
 from rtmeta.core.errors import AudioError, OptionError
 from rtmeta.core.frames import count_frames
+from rtmeta.core.pcm import to_float
 from rtmeta.core.resample import RATE_HZ, Resampler, checked_rate
 
 Integers = NDArray[np.int64]

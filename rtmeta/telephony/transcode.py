@@ -6,7 +6,7 @@ import av
 import numpy as np
 
 from rtmeta.audio.cuts import WholeFrames
-from rtmeta.core.encoding import BYTES_PER_SAMPLE
+from rtmeta.core.pcm import BYTES_PER_SAMPLE
 from rtmeta.telephony.protocols.events import AudioFormat, ProtocolError
 
 MAX_CHANNELS = 8

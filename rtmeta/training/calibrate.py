@@ -17,8 +17,8 @@ from rtmeta.core.listener import Listener
 from rtmeta.core.model import Model
 from rtmeta.core.resample import RATE_HZ
 from rtmeta.core.spec import Calibration, ModelSpec
-from rtmeta.core.stream import Stream
 from rtmeta.core.trace import Trace, join_traces
+from rtmeta.tasks.stream import Stream
 from rtmeta.training.examples import Call
 from rtmeta.training.weights import balancing_weights, search_weights, sums_by_indicator
 

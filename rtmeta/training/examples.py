@@ -10,12 +10,12 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from rtmeta.core.compiled import Floats
-from rtmeta.core.frames import HOP_SAMPLES, count_frames
+from rtmeta.core.frames import count_frames
 from rtmeta.core.frontend import FrontEnd
 from rtmeta.core.resample import RATE_HZ
 from rtmeta.core.sampling import INDEX, Sampling, frame_powers
-from rtmeta.training import lines
-from rtmeta.training.signals import unit_level
+from rtmeta.data import lines
+from rtmeta.data.signals import find_onset, unit_level
 
 NOBODY = -1
 """The source of an example in which nobody speaks."""
@@ -57,14 +57,6 @@ def find_voicing(voice: Floats) -> NDArray[np.int8]:
     power = frame_powers(voice, count_frames(len(voice)))
     levels = power.max(initial=1e-9) * np.array([10**-3.3, 10**-2.0])
     return np.searchsorted(levels, power).astype(np.int8)
-
-
-def find_onset(voice: Floats) -> int:
-    """The first sample of the first 60 ms that stay within 18 dB of the loudest frame."""
-    power = frame_powers(voice, count_frames(len(voice)))
-    if len(power) < 6:
-        return 0
-    return int(np.argmax(np.convolve(power > power.max() / 63, np.ones(6), "valid"))) * HOP_SAMPLES
 
 
 def stage_call(random: Generator, voice: Floats, source: int, surroundings: lines.Surroundings) -> Call:

@@ -4,8 +4,7 @@ import base64
 import io
 from html import escape
 
-from rtmeta.training import summary
-from rtmeta.training.evaluation import Evaluation
+from rtmeta.training.evaluation import Evaluation, summary
 from rtmeta.training.plots import overview
 
 _STYLE = """

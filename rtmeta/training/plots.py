@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from rtmeta.extras import needs_extra
-from rtmeta.training.intervals import Rate
-from rtmeta.training.scoring import Report
-from rtmeta.training.summary import name_of
-from rtmeta.training.trials import SAMPLING_RATES, SAMPLING_WAIT_S
+from rtmeta.training.evaluation.intervals import Rate
+from rtmeta.training.evaluation.scoring import Report
+from rtmeta.training.evaluation.summary import name_of
+from rtmeta.training.evaluation.trials import SAMPLING_RATES, SAMPLING_WAIT_S
 
 with needs_extra("plot"):
     from matplotlib.axes import Axes

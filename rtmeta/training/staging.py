@@ -11,6 +11,11 @@ from numpy.random import Generator
 
 from rtmeta.core.compiled import Doubles, Floats
 from rtmeta.core.resample import RATE_HZ
+from rtmeta.data.lines import Surroundings
+from rtmeta.data.manifest import Manifest
+from rtmeta.data.recordings import load_voice, voice_onset
+from rtmeta.data.signals import unit_level
+from rtmeta.data.tables import ManifestError
 from rtmeta.training.examples import (
     Call,
     code_calls,
@@ -18,11 +23,6 @@ from rtmeta.training.examples import (
     stage_call,
     stage_nobody,
 )
-from rtmeta.training.lines import Surroundings
-from rtmeta.training.manifest import Manifest
-from rtmeta.training.recordings import load_voice, voice_onset
-from rtmeta.training.signals import unit_level
-from rtmeta.training.tables import ManifestError
 
 _LEAD = RATE_HZ // 10
 _AS_RECORDED_SHARE = 0.4  # The user's own lines are the ones that matter most.

@@ -13,18 +13,18 @@ from rtmeta.bundled import DEFAULT_MODEL, model_path
 from rtmeta.core.errors import OptionError
 from rtmeta.core.model import Model
 from rtmeta.core.spec import ModelSpec
+from rtmeta.data.lines import Surroundings
+from rtmeta.data.manifest import FOLDER_LABEL, Entry, Manifest, Where, read_manifest
+from rtmeta.data.recordings import Paths, load_noises, load_voice
+from rtmeta.data.splits import HELD_OUT_SHARE, split_manifest
+from rtmeta.data.tables import COMMON_VOICE_SPEAKER, ManifestError
 from rtmeta.engine import Engine
 from rtmeta.extras import needs_extra
 from rtmeta.output import atomic_write
 from rtmeta.training.calibrate import calibrate, with_searched_weights
 from rtmeta.training.evaluation import Evaluation, OnProgress, evaluate
 from rtmeta.training.examples import NOBODY, Examples, hear_calls
-from rtmeta.training.lines import Surroundings
-from rtmeta.training.manifest import FOLDER_LABEL, Entry, Manifest, Where, read_manifest
-from rtmeta.training.recordings import Paths, load_noises, load_voice
-from rtmeta.training.splits import HELD_OUT_SHARE, split_manifest
 from rtmeta.training.staging import Stage
-from rtmeta.training.tables import COMMON_VOICE_SPEAKER, ManifestError
 
 with needs_extra("train"):
     import torch

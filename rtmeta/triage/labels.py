@@ -6,9 +6,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
+from rtmeta.data.manifest import SPEAKER_COLUMNS
+from rtmeta.data.tables import PATH_COLUMNS, ManifestError, fold, read_table
 from rtmeta.output import csv_cell
-from rtmeta.training.manifest import SPEAKER_COLUMNS
-from rtmeta.training.tables import PATH_COLUMNS, ManifestError, fold, read_table
 from rtmeta.triage.privacy import Place
 from rtmeta.triage.remote import CHAIN, is_url, without_password
 

@@ -12,8 +12,8 @@ from threadpoolctl import threadpool_limits
 from rtmeta.audio.files import open_audio
 from rtmeta.audio.recording import from_array
 from rtmeta.core.compiled import Floats
-from rtmeta.core.encoding import bytes_per_sample
 from rtmeta.core.errors import AudioError, ModelError, OptionError
+from rtmeta.core.pcm import bytes_per_sample
 from rtmeta.core.resample import RATE_HZ, checked_rate
 from rtmeta.triage.archive import File
 from rtmeta.triage.cache import Cache, open_cache

@@ -10,9 +10,9 @@ import pytest
 import soundfile
 
 import rtmeta
-from rtmeta.training.conditions import in_condition
+from rtmeta.data.conditions import in_condition
+from rtmeta.data.recordings import load_noises, voice_onset
 from rtmeta.training.evaluation import evaluate
-from rtmeta.training.recordings import load_noises, voice_onset
 from tests.training.support import write_table
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.stats import binomtest
 
-from rtmeta.training.intervals import difference, rate
+from rtmeta.training.evaluation.intervals import difference, rate
 
 
 def test_independent_trials_get_about_the_exact_binomial_interval():

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 import rtmeta
-from rtmeta.training.manifest import read_manifest
+from rtmeta.data.manifest import read_manifest
 
 CLEAN = "path,speaker,gender\na.wav,ann,female\nb c.wav,bob,male\nsub/d.wav,dee,female\n"
 EXPECTED = [("a.wav", "ann", "female"), ("b c.wav", "bob", "male"), ("sub/d.wav", "dee", "female")]

@@ -8,10 +8,10 @@ import pytest
 from rtmeta.bundled import load_model
 from rtmeta.core.sampling import Sampling
 from rtmeta.core.spec import Calibration
-from rtmeta.training import lines
+from rtmeta.data import lines
+from rtmeta.data.signals import line_signal, unit_level
 from rtmeta.training.calibrate import calibrate, run_calls
 from rtmeta.training.examples import NOBODY, SPEECH, code_calls, hear_calls, stage_call, stage_nobody
-from rtmeta.training.signals import line_signal, unit_level
 from rtmeta.training.weights import search_weights
 
 SYNTHETIC = lines.Surroundings()

@@ -3,8 +3,8 @@ import shutil
 import pytest
 
 import rtmeta
-from rtmeta.training.manifest import read_manifest
-from rtmeta.training.splits import split_manifest
+from rtmeta.data.manifest import read_manifest
+from rtmeta.data.splits import split_manifest
 from tests.training.support import write_table
 
 

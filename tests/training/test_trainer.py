@@ -10,8 +10,8 @@ from rtmeta.bundled import load_model, model_path
 from rtmeta.core.model import Model
 from rtmeta.core.sampling import Sampling
 from rtmeta.core.spec import ModelSpec
+from rtmeta.data.signals import line_signal
 from rtmeta.training.examples import Call, hear_calls
-from rtmeta.training.signals import line_signal
 from tests.training.support import write_table
 
 torch = pytest.importorskip("torch")

@@ -8,6 +8,9 @@ import numpy as np
 
 from rtmeta.bundled import load_model
 from rtmeta.core.resample import RATE_HZ
+from rtmeta.data.conditions import in_condition
+from rtmeta.data.manifest import read_manifest
+from rtmeta.data.recordings import load_noises, load_voice, voice_onset
 from rtmeta.strategies import (
     Classifier,
     ConfidenceSum,
@@ -20,10 +23,7 @@ from rtmeta.strategies import (
     Utterance,
     live_power_diff,
 )
-from rtmeta.training.conditions import in_condition
-from rtmeta.training.intervals import difference, rate
-from rtmeta.training.manifest import read_manifest
-from rtmeta.training.recordings import load_noises, load_voice, voice_onset
+from rtmeta.training.evaluation.intervals import difference, rate
 from tools.lin_study.folds import FOLDS, deal_speakers
 from tools.lin_study.study import run
 from tools.lin_study.tables import markdown

@@ -20,8 +20,8 @@ from rtmeta.strategies import (
     power_diff,
     running_power_diff,
 )
-from rtmeta.training.intervals import Rate, difference, rate
-from rtmeta.training.trials import forced_errors
+from rtmeta.training.evaluation.intervals import Rate, difference, rate
+from rtmeta.training.evaluation.trials import forced_errors
 from tools.lin_study.folds import LABELS, Fold
 from tools.lin_study.material import Material
 

@@ -9,11 +9,10 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from rtmeta.training import summary
-from rtmeta.training.evaluation import Evaluation, evaluate
-from rtmeta.training.manifest import Manifest, read_manifest
+from rtmeta.data.manifest import Manifest, read_manifest
+from rtmeta.training.evaluation import Evaluation, evaluate, summary
+from rtmeta.training.evaluation.scoring import Report
 from rtmeta.training.plots import draw_waiting
-from rtmeta.training.scoring import Report
 from tools.recipes.age import CHILDRENS_CORPUS
 
 MODELS = Path("models")

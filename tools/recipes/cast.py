@@ -8,11 +8,11 @@ import numpy as np
 from numpy.random import Generator
 
 from rtmeta.core.compiled import Doubles, Floats
-from rtmeta.core.encoding import G711_TABLES, decode
+from rtmeta.core.pcm import G711_TABLES, decode
 from rtmeta.core.resample import RATE_HZ
+from rtmeta.data.lines import Surroundings, through_soundfile
+from rtmeta.data.signals import log_uniform
 from rtmeta.training.examples import NOBODY, Call, code_calls, find_onset, stage_call, stage_nobody
-from rtmeta.training.lines import Surroundings, through_soundfile
-from rtmeta.training.signals import log_uniform
 from tools.recipes import teachers
 from tools.recipes.corpus import WIDE_HZ, Clip, Corpus
 from tools.recipes.teachers import NATURAL, SPEEDS

@@ -11,8 +11,8 @@ import soxr
 
 from rtmeta.core.compiled import Floats
 from rtmeta.core.resample import RATE_HZ
-from rtmeta.training.lines import Surroundings
-from rtmeta.training.signals import unit_level
+from rtmeta.data.lines import Surroundings
+from rtmeta.data.signals import unit_level
 
 WIDE_HZ = 16000
 _SPARE_READERS, _SPARE_LEARNERS = 20, 12

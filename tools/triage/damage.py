@@ -8,8 +8,8 @@ from scipy import signal
 
 from rtmeta.core.compiled import Floats, kernel
 from rtmeta.core.resample import RATE_HZ
-from rtmeta.training import lines
-from rtmeta.training.signals import coloured_noise, line_signal, log_uniform, unit_level
+from rtmeta.data import lines
+from rtmeta.data.signals import coloured_noise, line_signal, log_uniform, unit_level
 
 _BANK_SAMPLES = 6 * RATE_HZ
 

@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 import python_speech_features
 
-from rtmeta.plots.canvas import saved_figure
+from rtmeta.reports.canvas import saved_figure
 from rtmeta.triage import Box, Hit, effectiveness, precision_curve
 from rtmeta.triage.measures import glance
 from rtmeta.triage.metrics import random_curve

@@ -11,7 +11,7 @@ from rtmeta.core.features import SPECTRUM_BINS
 from rtmeta.core.frames import FFT_SIZE, PRE_EMPHASIS
 from rtmeta.core.frontend import power_spectra
 from rtmeta.core.resample import RATE_HZ
-from rtmeta.training import lines
+from rtmeta.data import lines
 from rtmeta.triage.measures import CAUSES
 from rtmeta.triage.sketch import FRAME_STEP, PATCH_SIZE, STATISTICS, sketch
 from rtmeta.triage.snr import speech_snr_db

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from rtmeta.core.compiled import Doubles, Floats
 from rtmeta.core.resample import RATE_HZ
-from rtmeta.training import lines
+from rtmeta.data import lines
 from rtmeta.triage.background import crowding
 from rtmeta.triage.fusion import CLUES, Fusion, clues
 from rtmeta.triage.logistic import fit_logistic

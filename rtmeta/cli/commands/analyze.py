@@ -29,14 +29,14 @@ def command(
     from rtmeta.cli.analysis import Analyzer
     from rtmeta.cli.report import Report
     from rtmeta.cli.rows import RowFormat
-    from rtmeta.core.encoding import bytes_per_sample
+    from rtmeta.core.pcm import bytes_per_sample
     from rtmeta.workers import usable_cores
 
     kind, models = options.chosen_format(json=json, csv=csv), list(dict.fromkeys(model or [DEFAULT_MODEL]))
     if options.STDIN in paths and (len(paths) > 1 or plot):
         raise OptionError("a pipe goes alone, with no other path and no --plot")
     if plot:
-        from rtmeta.plots.decision import plot_decisions  # A missing extra is reported before the work.
+        from rtmeta.reports.decision import plot_decisions  # A missing extra is reported before the work.
     analyzer = Analyzer(models, rate, encoding, channel, min_confidence, sampling_rate)
     analyzer.engines[0].min_confidence(min_confidence)  # A bad option gets one line, not one per file.
     bytes_per_sample(encoding or "s16le")

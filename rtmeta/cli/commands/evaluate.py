@@ -37,8 +37,7 @@ def command(
     ] = None,
 ) -> None:
     """Measure models on labelled recordings: errors, unknowns, calibration, and what each setting trades."""
-    from rtmeta.training import summary
-    from rtmeta.training.evaluation import Evaluation, evaluate
+    from rtmeta.training.evaluation import Evaluation, evaluate, summary
 
     with ExitStack() as stack:
         writers = []

@@ -35,7 +35,7 @@ def command(
 ) -> None:
     """Lay out each channel of a recording as stretches of female, male, unknown and non-speech."""
     from rtmeta import Engine
-    from rtmeta.segmenting import formats
+    from rtmeta.reports import timeline_formats as formats
 
     implied = _FORMAT_BY_SUFFIX.get(out.suffix.lower() if out else "", "table")
     kind = options.chosen_format(implied, json=json, csv=csv, rttm=rttm, textgrid=textgrid)
@@ -44,8 +44,8 @@ def command(
     if shares:
         formats.format_shares([], kind)  # What can be refused is refused before the work, which uses a pipe up.
     if plot:
-        from rtmeta.plots.canvas import plot_format
-        from rtmeta.plots.timeline import plot_timeline
+        from rtmeta.reports.canvas import plot_format
+        from rtmeta.reports.timeline import plot_timeline
 
         plot_format(plot)
     engine, is_pipe = Engine(model), path == options.STDIN

@@ -29,7 +29,7 @@ def command(
     if scratch and start_from:
         raise OptionError("choose one of --from and --scratch")
     wanted = manifests.parse_where(where)
-    from rtmeta.training import summary
+    from rtmeta.training.evaluation import summary
     from rtmeta.training.trainer import train
 
     with quiet_libraries(), manifests.stage_bars() as on_progress:

@@ -6,10 +6,10 @@ from dataclasses import replace
 from typing import Any
 
 from rtmeta.core.decision import UNKNOWN, Decision
-from rtmeta.core.encoding import BYTES_PER_SAMPLE
 from rtmeta.core.errors import Error
-from rtmeta.core.stream import Stream
+from rtmeta.core.pcm import BYTES_PER_SAMPLE
 from rtmeta.core.trace import Trace
+from rtmeta.tasks.stream import Stream
 from rtmeta.telephony.protocols.events import AudioFormat, Event, Message, ProtocolError, Start, Stop, WireProtocol
 from rtmeta.telephony.results import checked_call_id, make_result
 from rtmeta.telephony.server.switchboard import Switchboard

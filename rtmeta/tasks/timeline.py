@@ -12,9 +12,9 @@ from rtmeta.core.decision import UNKNOWN
 from rtmeta.core.frames import HOP_S
 from rtmeta.core.listener import Listener
 from rtmeta.core.spec import ModelSpec
-from rtmeta.segmenting.phrases import Phrase, PhraseFinder
-from rtmeta.segmenting.segments import NON_SPEECH, Segment
-from rtmeta.segmenting.smoothing import Smoother
+from rtmeta.tasks.phrases import Phrase, PhraseFinder
+from rtmeta.tasks.segments import NON_SPEECH, Segment
+from rtmeta.tasks.smoothing import Smoother
 
 _FRONT_END_LAG_S = 0.04  # A frame is complete this long after it starts, resampling included.
 _LEAST_SCORE = 1e-3

@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 from numpy.random import Generator
 
-from rtmeta.training.manifest import SPLITS, Entry, Manifest
-from rtmeta.training.tables import ManifestError
+from rtmeta.data.manifest import SPLITS, Entry, Manifest
+from rtmeta.data.tables import ManifestError
 
 HELD_OUT_SHARE = 0.15
 

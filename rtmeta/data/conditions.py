@@ -8,8 +8,8 @@ from numpy.random import Generator
 
 from rtmeta.core.compiled import Doubles, Floats
 from rtmeta.core.resample import RATE_HZ
-from rtmeta.training.lines import excerpt, through_soundfile
-from rtmeta.training.signals import unit_level
+from rtmeta.data.lines import excerpt, through_soundfile
+from rtmeta.data.signals import unit_level
 
 CONDITIONS = ("recorded", "phone", "noisy")
 _NOISY_SNR_DB = 10

@@ -11,9 +11,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import rtmeta
-from rtmeta.core.encoding import decode
+from rtmeta.core.pcm import decode
 from rtmeta.core.ring import RingBuffer
-from rtmeta.training.signals import line_signal
+from rtmeta.data.signals import line_signal
 
 RAW_FORMATS = {
     "s16le": ("PCM_16", "LITTLE"),

@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import rtmeta
-from rtmeta.segmenting.phrases import Phrase
-from rtmeta.segmenting.smoothing import Smoother
+from rtmeta.tasks.phrases import Phrase
+from rtmeta.tasks.smoothing import Smoother
 
 
 @pytest.fixture(scope="module")

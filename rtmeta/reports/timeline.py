@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from rtmeta.plots.canvas import label_colours, saved_figure
-from rtmeta.segmenting.segments import Segment, by_channel, speaking_shares
+from rtmeta.reports.canvas import label_colours, saved_figure
+from rtmeta.tasks.segments import Segment, by_channel, speaking_shares
 
 
 def plot_timeline(segments: Sequence[Segment], labels: Sequence[str], title: str, path: Path) -> None:

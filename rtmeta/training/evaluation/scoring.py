@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from rtmeta.core.decision import UNKNOWN
-from rtmeta.training.intervals import Rate, rate
-from rtmeta.training.trials import SAMPLING_RATES, SETTINGS, WAITS_S, Answer, Trial
+from rtmeta.training.evaluation.intervals import Rate, rate
+from rtmeta.training.evaluation.trials import SAMPLING_RATES, SETTINGS, WAITS_S, Answer, Trial
 from rtmeta.training.weights import balancing_weights
 
 _BAND_EDGES = (0, 0.6, 0.8, 0.9, 0.95, 0.99, 1)

@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rtmeta.core.decision import Decision
-from rtmeta.core.encoding import BYTES_PER_SAMPLE, bytes_per_sample, decode, to_float
 from rtmeta.core.errors import AudioError, OptionError
 from rtmeta.core.listener import Listener
 from rtmeta.core.model import Model
+from rtmeta.core.pcm import BYTES_PER_SAMPLE, bytes_per_sample, decode, to_float
 from rtmeta.core.ring import RingBuffer
 from rtmeta.core.sampling import Sampling
 from rtmeta.core.trace import Trace

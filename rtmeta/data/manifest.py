@@ -9,7 +9,7 @@ from typing import Self
 
 from rtmeta.audio.files import find_audio
 from rtmeta.core.decision import UNKNOWN
-from rtmeta.training.tables import COMMON_VOICE_SPEAKER, PATH_COLUMNS, ManifestError, column_key, fold, read_table
+from rtmeta.data.tables import COMMON_VOICE_SPEAKER, PATH_COLUMNS, ManifestError, column_key, fold, read_table
 
 Where = Mapping[str, str | Iterable[str]]
 SPLITS = ("train", "dev", "test")

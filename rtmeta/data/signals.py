@@ -7,7 +7,9 @@ import scipy.fft
 from numpy.random import Generator
 
 from rtmeta.core.compiled import Doubles, Floats
+from rtmeta.core.frames import HOP_SAMPLES, count_frames
 from rtmeta.core.resample import RATE_HZ
+from rtmeta.core.sampling import frame_powers
 
 _DTMF_ROWS_HZ, _DTMF_COLUMNS_HZ = (697, 770, 852, 941), (1209, 1336, 1477, 1633)
 
@@ -22,6 +24,14 @@ def unit_level(samples: Floats | Doubles) -> Floats:
     if not power.any():
         return samples.astype(np.float32)
     return np.asarray(samples / np.sqrt(power[power >= power.max() / 300].mean()), np.float32)
+
+
+def find_onset(voice: Floats) -> int:
+    """The first sample of the first 60 ms that stay within 18 dB of the loudest frame."""
+    power = frame_powers(voice, count_frames(len(voice)))
+    if len(power) < 6:
+        return 0
+    return int(np.argmax(np.convolve(power > power.max() / 63, np.ones(6), "valid"))) * HOP_SAMPLES
 
 
 def _sines(random: Generator, size: int, hz: Doubles, amplitudes: Doubles) -> Floats:

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from rtmeta.training.evaluation import Evaluation
-from rtmeta.training.scoring import Figures, Live, Report
-from rtmeta.training.trials import CONFIDENCES, DEADLINES_S, SAMPLING_WAIT_S
+from rtmeta.training.evaluation.scoring import Figures, Live, Report
+from rtmeta.training.evaluation.trials import CONFIDENCES, DEADLINES_S, SAMPLING_WAIT_S
 
 LEGEND = (
     "Rates are in per cent, with each label counting the same; brackets hold 95% intervals over speakers. "

@@ -15,13 +15,13 @@ import numpy as np
 from rtmeta.bundled import DEFAULT_MODEL
 from rtmeta.core.decision import DEFAULT_MAX_SPEECH_S
 from rtmeta.core.errors import OptionError
+from rtmeta.data.conditions import CONDITIONS, in_condition
+from rtmeta.data.manifest import Entry, Manifest, Where, read_manifest
+from rtmeta.data.recordings import Paths, load_noises, load_voice, voice_onset
+from rtmeta.data.tables import ManifestError, column_key
 from rtmeta.engine import Engine
-from rtmeta.training.conditions import CONDITIONS, in_condition
-from rtmeta.training.manifest import Entry, Manifest, Where, read_manifest
-from rtmeta.training.recordings import Paths, load_noises, load_voice, voice_onset
-from rtmeta.training.scoring import Report, summarise
-from rtmeta.training.tables import ManifestError, column_key
-from rtmeta.training.trials import Examiner, Trial
+from rtmeta.training.evaluation.scoring import Report, summarise
+from rtmeta.training.evaluation.trials import Examiner, Trial
 
 FORMAT_VERSION = 1
 ModelSource = str | os.PathLike[str] | Engine

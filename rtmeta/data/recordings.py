@@ -14,9 +14,9 @@ from rtmeta.core.frames import HOP_SAMPLES
 from rtmeta.core.frontend import FrontEnd
 from rtmeta.core.resample import RATE_HZ, Resampler
 from rtmeta.core.sampling import INDEX, Sampling
+from rtmeta.data.manifest import Entry
+from rtmeta.data.signals import find_onset
 from rtmeta.output import printable
-from rtmeta.training.examples import find_onset
-from rtmeta.training.manifest import Entry
 
 Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 MAX_RECORDING_S = 60.0

@@ -8,7 +8,7 @@ from pathlib import PurePath
 
 from rtmeta.core.errors import OptionError
 from rtmeta.output import csv_lines, percent, printable
-from rtmeta.segmenting.segments import NON_SPEECH, Segment, Share, by_channel, speaking_shares
+from rtmeta.tasks.segments import NON_SPEECH, Segment, Share, by_channel, speaking_shares
 
 
 def format_timeline(segments: Sequence[Segment], kind: str, audio_path: str = "audio") -> str:

@@ -11,12 +11,12 @@ from rtmeta.audio.mislabelling import check_level
 from rtmeta.core.combination import calibrate
 from rtmeta.core.compiled import Floats
 from rtmeta.core.decision import Decision
-from rtmeta.core.encoding import bytes_per_sample, decode, to_float
 from rtmeta.core.errors import AudioError
+from rtmeta.core.pcm import bytes_per_sample, decode, to_float
 from rtmeta.core.spec import ModelSpec
-from rtmeta.core.stream import Chunk, Stream
 from rtmeta.core.trace import Trace
-from rtmeta.segmenting.segmenter import Segmenter
+from rtmeta.tasks.stream import Chunk, Stream
+from rtmeta.tasks.timeline import Segmenter
 
 _TICKS_PER_S = 10
 

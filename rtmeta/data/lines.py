@@ -13,7 +13,7 @@ from numpy.random import Generator
 
 from rtmeta.core.compiled import Floats
 from rtmeta.core.resample import RATE_HZ
-from rtmeta.training.signals import coloured_noise, line_signal, log_uniform, unit_level
+from rtmeta.data.signals import coloured_noise, line_signal, log_uniform, unit_level
 
 Codec = Callable[[Floats], Floats]
 _PACKET = RATE_HZ // 50

@@ -1,6 +1,6 @@
 """Choose each phrase's label in the light of its neighbours: a Viterbi search that answers as it goes."""
 
-from rtmeta.segmenting.phrases import Phrase
+from rtmeta.tasks.phrases import Phrase
 
 _MAX_WAITING_PHRASES = 64
 

@@ -12,7 +12,7 @@ from rtmeta.core.decision import Decision
 from rtmeta.core.trace import Trace
 from rtmeta.engine import Engine
 from rtmeta.output import percent
-from rtmeta.plots.canvas import label_colours, saved_figure
+from rtmeta.reports.canvas import label_colours, saved_figure
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -1,1 +1,0 @@
-"""Pictures of decisions and timelines. They need the `plot` extra."""

@@ -1,0 +1,1 @@
+"""Plots, pages and file formats for people to read."""

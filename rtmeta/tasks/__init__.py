@@ -1,0 +1,1 @@
+"""Decisions, timelines and events, each read from `Frames`."""
