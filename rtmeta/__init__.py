@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from rtmeta.core.decision import Decision
 from rtmeta.core.errors import AudioError, Error, ModelError, OptionError
+from rtmeta.core.event import Event
 
 # ONNX Runtime reports usage to its maker unless this is set before it loads.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
@@ -48,6 +49,7 @@ __all__ = [
     "Decision",
     "Engine",
     "Error",
+    "Event",
     "ModelError",
     "OptionError",
     "Segment",
