@@ -5,14 +5,17 @@ import os
 import secrets
 import shutil
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryFile
 from types import SimpleNamespace
-from typing import IO, Any, Literal, TypeVar
+from typing import IO, Any, TypeVar
 
 from rtmeta.core.errors import Error
+from rtmeta.overwriting import Inputs, Kind, Place, check_output, is_standard_output
 
+OWNER_ONLY = 0o600
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 _Cell = TypeVar("_Cell")
 
@@ -23,36 +26,50 @@ class OutputError(Error):
 
 @contextmanager
 def atomic_write(
-    path: str | os.PathLike[str], mode: Literal["w", "wb"] = "w", *, private: bool = False
+    path: Place, kind: Kind = Kind.TEXT, *, inputs: Inputs = (), private: bool = False
 ) -> Iterator[IO[Any]]:
-    """Open a file that replaces `path` only if the block ends well. Text is UTF-8, with newlines as written.
+    """Open a file that replaces `path` only if `check_output` allows it and the block ends well.
 
-    Enter it before a long job, and a folder that is missing or read-only is reported at once. A `private` file is
-    its owner's alone from the moment it exists.
+    Enter it before a long job, and a bad path is reported at once. Plots, models and speakers are written as bytes, the
+    rest as UTF-8 with newlines as written. A `private` file is its owner's alone from the moment it exists.
     """
-    text: dict[str, Any] = {"encoding": "utf-8", "errors": "surrogateescape", "newline": ""} if mode == "w" else {}
-    target = Path(os.path.realpath(path))
+    text: dict[str, Any] = {"encoding": "utf-8", "errors": "surrogateescape", "newline": ""}
+    binary, text = ("b", {}) if kind in (Kind.PLOT, Kind.MODEL, Kind.SPEAKERS) else ("", text)
+    target, is_callers_turn = Path(os.path.realpath(path)), False
+    try:
+        check_output(path, kind, inputs)
+        is_stream = Path(path).exists() and (not Path(path).is_file() or is_standard_output(path))
+        # The file has no name while the job runs, so a killed run leaves nothing behind.
+        with (
+            Path(path).open(f"a{binary}", **text)
+            if is_stream
+            else TemporaryFile(f"w+{binary}", dir=target.parent, **text) as file
+        ):
+            is_callers_turn = True
+            yield file
+            is_callers_turn = False
+            if not is_stream:
+                check_output(path, kind)  # Something else may have been put there meanwhile.
+                file.seek(0)
+                _replace(target, file if binary else file.buffer, private)  # type: ignore[attr-defined]
+    except OSError as error:
+        if isinstance(error, BrokenPipeError) or (is_callers_turn and error.filename is not None):
+            raise
+        raise OutputError(f"cannot write {path}: {error.strerror or error}") from error
+
+
+def _replace(target: Path, contents: IO[bytes], private: bool) -> None:
     draft = target.with_name(f".rtmeta-{secrets.token_hex(6)}.tmp")
     try:
-        if Path(path).exists() and not Path(path).is_file():  # A pipe or a device must not be replaced.
-            with Path(path).open(mode, **text) as file:
-                yield file
-            return
-        opener = partial(os.open, mode=0o600 if private else 0o666)
-        with open(draft, mode.replace("w", "x"), opener=opener, **text) as file:
+        with open(draft, "xb", opener=partial(os.open, mode=OWNER_ONLY if private else 0o666)) as file:
             if not private and target.exists():
                 shutil.copymode(target, draft)
-            yield file
+            shutil.copyfileobj(contents, file)
             file.flush()
             os.fsync(file.fileno())
         draft.replace(target)
-    except OSError as error:
-        if isinstance(error, BrokenPipeError) or error.filename not in (None, str(draft), str(Path(path))):
-            raise
-        raise OutputError(f"cannot write {path}: {error.strerror or error}") from error
     finally:
-        with suppress(OSError):
-            draft.unlink()
+        draft.unlink(missing_ok=True)
 
 
 def csv_cell(value: _Cell) -> _Cell | str:

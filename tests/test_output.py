@@ -22,8 +22,8 @@ def test_a_link_and_a_private_mode_survive(tmp_path):
     path, link = tmp_path / "out", tmp_path / "link"
     path.touch(0o600)
     link.symlink_to(path)
-    with atomic_write(link, "wb") as file:
-        file.write(b"new")
+    with atomic_write(link) as file:
+        file.write("new")
     assert (link.is_symlink(), path.read_bytes(), path.stat().st_mode & 0o777) == (True, b"new", 0o600)
 
 

@@ -11,7 +11,8 @@ import typer
 
 from rtmeta import Error, OptionError
 from rtmeta.cli.console import complain, progress_bar, quiet_libraries
-from rtmeta.output import printable
+from rtmeta.output import atomic_write, printable
+from rtmeta.overwriting import Kind, check_output
 
 if TYPE_CHECKING:
     from rtmeta.triage import Queue, Ranking, Run
@@ -61,18 +62,22 @@ def deliver(
     inputs: Sequence[str | Path | None],
 ) -> None:
     """The outputs are opened first, so that a bad path is reported before the long work."""
-    from rtmeta.triage.privacy import refuse_overwriting, result_file
     from rtmeta.triage.report import write_page
     from rtmeta.triage.survey import OVER_BUDGET
 
-    refuse_overwriting([out, report, run.cache], *inputs)
+    if run.cache:
+        check_output(run.cache, None, [*inputs, out, report])
     cache_is_new = run.cache is not None and not Path(run.cache).exists()
     if report:
         import rtmeta.triage.plots  # noqa: F401  A missing extra is reported now too.
     with quiet_libraries(), ExitStack() as later:
-        page = later.enter_context(result_file(report, private=True)) if report else None
+        page = (
+            later.enter_context(atomic_write(report, Kind.PAGE, inputs=[*inputs, out], private=True))
+            if report
+            else None
+        )
         with ExitStack() as sooner:
-            table = sooner.enter_context(result_file(out)) if out else sys.stdout
+            table = sooner.enter_context(atomic_write(out, inputs=inputs)) if out else sys.stdout
             listing = work()
             unreadable = listing.having("unreadable")
             if len(unreadable) == len(listing):

@@ -9,6 +9,7 @@ from rtmeta.core.decision import UNKNOWN
 from rtmeta.core.errors import OptionError
 from rtmeta.extras import needs_extra
 from rtmeta.output import atomic_write, printable
+from rtmeta.overwriting import Kind
 
 with needs_extra("plot"):
     import matplotlib
@@ -28,7 +29,11 @@ def plot_format(path: Path) -> str:
 def saved_figure(path: Path, title: str, height_inches: float) -> Iterator[Figure]:
     kind = plot_format(path)
     # A dollar sign in a file's name is not mathematics, and a letter that the font lacks is not worth a warning.
-    with atomic_write(path, "wb") as file, matplotlib.rc_context({"text.parse_math": False}), warnings.catch_warnings():
+    with (
+        atomic_write(path, Kind.PLOT) as file,
+        matplotlib.rc_context({"text.parse_math": False}),
+        warnings.catch_warnings(),
+    ):
         warnings.filterwarnings("ignore", "Glyph")
         figure = Figure(figsize=(_WIDTH_INCHES, height_inches), layout="constrained")
         figure.suptitle(printable(title))

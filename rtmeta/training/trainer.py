@@ -21,6 +21,7 @@ from rtmeta.data.tables import COMMON_VOICE_SPEAKER, ManifestError
 from rtmeta.engine import Engine
 from rtmeta.extras import needs_extra
 from rtmeta.output import atomic_write
+from rtmeta.overwriting import Kind
 from rtmeta.training.calibrate import calibrate, with_searched_weights
 from rtmeta.training.evaluation import Evaluation, OnProgress, evaluate
 from rtmeta.training.examples import NOBODY, Examples, hear_calls
@@ -183,7 +184,7 @@ def train(
     labels = known if is_adapting else tuple(splits["train"].labels)
     spec, notes = replace(old, name=Path(out).stem, labels=labels), []
 
-    with atomic_write(out, "wb") as file:
+    with atomic_write(out, Kind.MODEL, inputs=[start_from and model_path(start_from)]) as file:
         noises = load_noises(noise)
         _check_readable([*splits["dev"].entries, *splits["test"].entries], channel, on_progress)
         stage = Stage(labels, Surroundings(noises, noises, noises), channel, np.random.default_rng(seed))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from rtmeta.audio.files import find_audio
 from rtmeta.core.errors import OptionError
-from rtmeta.triage.privacy import Place
+from rtmeta.overwriting import Place
 from rtmeta.triage.remote import is_url, remote_files, without_password
 
 Archive = Place | Sequence[Place]

@@ -10,8 +10,9 @@ import numpy as np
 
 from rtmeta.core.compiled import Floats
 from rtmeta.core.errors import Error
+from rtmeta.output import OWNER_ONLY
+from rtmeta.overwriting import Place, check_output
 from rtmeta.triage.archive import File
-from rtmeta.triage.privacy import OWNER_ONLY, Place, refuse_overwriting
 from rtmeta.triage.remote import is_url
 
 _APPLICATION_ID = int.from_bytes(b"rtmt")
@@ -54,7 +55,7 @@ class Cache:
 @contextmanager
 def open_cache(path: Place) -> Iterator[Cache]:
     """It holds embeddings of the archive's voices, so it is its owner's alone."""
-    refuse_overwriting([path])
+    check_output(path, None)
     try:
         # Only a new file: closing any descriptor drops the locks that SQLite holds on it for this process's other runs.
         with suppress(FileExistsError):

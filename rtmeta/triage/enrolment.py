@@ -15,8 +15,8 @@ from rtmeta.audio.recording import Recording
 from rtmeta.core.compiled import Floats
 from rtmeta.core.errors import AudioError, Error, ModelError, OptionError
 from rtmeta.core.resample import RATE_HZ
+from rtmeta.overwriting import Place
 from rtmeta.triage.measures import SPEECH_SHARE, glance
-from rtmeta.triage.privacy import Place
 from rtmeta.triage.recognizers import BUILT_IN, Arrays, Recognizer, blaming, find_recognizer
 from rtmeta.triage.speakers import Speakers
 from rtmeta.triage.windows import WINDOW_S, windows

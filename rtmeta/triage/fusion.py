@@ -11,10 +11,11 @@ from numpy.typing import NDArray
 
 from rtmeta.core.compiled import Doubles, Floats
 from rtmeta.core.errors import ModelError, OptionError
+from rtmeta.output import atomic_write
+from rtmeta.overwriting import Kind, Place
 from rtmeta.triage.background import crowding, voice_models
 from rtmeta.triage.measures import CAUSES, EMBEDDING, FIRST_CAUSE, QUALITY, SNR_DB, Measures, speech_seconds
 from rtmeta.triage.networks import read_bundled
-from rtmeta.triage.privacy import Place, result_file
 from rtmeta.triage.recognizers import DEFAULT_RECOGNIZER, GMM_UBM
 
 FORMAT_VERSION = 1
@@ -92,6 +93,6 @@ class Fusion:
 
     def save(self, path: Place) -> None:
         weights = dict(zip(CLUES, self.weights.round(4).tolist(), strict=True))
-        with result_file(path) as file:
+        with atomic_write(path, Kind.FUSION) as file:
             stored = {"version": FORMAT_VERSION, "made_with": voice_models(), "weights": weights}
             print(json.dumps(stored, indent=2), file=file)

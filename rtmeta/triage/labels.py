@@ -9,7 +9,7 @@ from pathlib import Path
 from rtmeta.data.manifest import SPEAKER_COLUMNS
 from rtmeta.data.tables import PATH_COLUMNS, ManifestError, fold, read_table
 from rtmeta.output import csv_cell
-from rtmeta.triage.privacy import Place
+from rtmeta.overwriting import Place
 from rtmeta.triage.remote import CHAIN, is_url, without_password
 
 Labels = Place | Mapping[str, str]

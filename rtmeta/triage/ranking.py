@@ -13,9 +13,9 @@ from rtmeta.core.compiled import Floats
 from rtmeta.core.decision import UNKNOWN
 from rtmeta.core.errors import OptionError
 from rtmeta.engine import Engine, decide_channels
+from rtmeta.overwriting import Place
 from rtmeta.triage.archive import Archive, list_files
 from rtmeta.triage.fusion import Box
-from rtmeta.triage.privacy import Place
 from rtmeta.triage.results import Choice, Ranking
 from rtmeta.triage.running import Run, Runner, start
 from rtmeta.triage.survey import DEFAULT_KEEP, NO_SPEECH, OVER_BUDGET, budget, checked_share, survey

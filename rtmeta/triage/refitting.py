@@ -3,11 +3,11 @@
 import numpy as np
 
 from rtmeta.core.errors import OptionError
+from rtmeta.overwriting import Place
 from rtmeta.triage.archive import Archive, list_files
 from rtmeta.triage.fusion import Fusion
 from rtmeta.triage.labels import Labels, match_labels
 from rtmeta.triage.logistic import fit_logistic
-from rtmeta.triage.privacy import Place
 from rtmeta.triage.recognizers import DEFAULT_RECOGNIZER, Recognizer
 from rtmeta.triage.running import Run, start
 from rtmeta.triage.searching import DEFAULT_RICHNESS, recognising

@@ -13,9 +13,9 @@ import soundfile
 from rtmeta.audio.files import open_audio
 from rtmeta.core.errors import Error
 from rtmeta.core.resample import RATE_HZ
-from rtmeta.output import printable
+from rtmeta.output import atomic_write, printable
+from rtmeta.overwriting import Kind, Place
 from rtmeta.triage.measures import SPEECH_SHARE, glance
-from rtmeta.triage.privacy import Place, result_file
 from rtmeta.triage.remote import Opener
 from rtmeta.triage.results import Entry, Hit, Queue, Ranking
 from rtmeta.triage.running import Run
@@ -115,5 +115,5 @@ def write_page(listing: Queue | Ranking, file: IO[str], run: Run) -> None:
 
 def write_report(listing: Queue | Ranking, path: Place, *, run: Run | None = None) -> None:
     """It needs the `plot` extra. The page holds excerpts of the top files, so it is readable by its owner only."""
-    with result_file(path, private=True) as file:
+    with atomic_write(path, Kind.PAGE, private=True) as file:
         write_page(listing, file, run or Run())

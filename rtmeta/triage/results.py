@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import IO, ClassVar, Generic, Literal, TypeVar
 
-from rtmeta.output import csv_cell
+from rtmeta.output import atomic_write, csv_cell
+from rtmeta.overwriting import Place
 from rtmeta.triage.measures import Measures
-from rtmeta.triage.privacy import Place, result_file
 from rtmeta.triage.running import Cost
 
 Status = Literal["scored", "kept", "discarded", "unreadable"]
@@ -79,7 +79,7 @@ class _Listing(Generic[_Row]):
             table.writerow([csv_cell(entry.path), *self._cells(entry), entry.status, csv_cell(entry.reason), *measures])
 
     def save(self, path: Place) -> None:
-        with result_file(path) as file:
+        with atomic_write(path) as file:
             self.write(file)
 
 

@@ -15,10 +15,10 @@ from rtmeta.core.compiled import Floats
 from rtmeta.core.errors import AudioError, ModelError, OptionError
 from rtmeta.core.pcm import bytes_per_sample
 from rtmeta.core.resample import RATE_HZ, checked_rate
+from rtmeta.overwriting import Place
 from rtmeta.triage.archive import File
 from rtmeta.triage.cache import Cache, open_cache
 from rtmeta.triage.jobs import Job
-from rtmeta.triage.privacy import Place
 from rtmeta.triage.remote import Opener
 from rtmeta.workers import batch_slices, results_in_order, usable_cores
 

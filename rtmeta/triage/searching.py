@@ -6,10 +6,10 @@ from typing import Literal
 import numpy as np
 
 from rtmeta.core.errors import OptionError
+from rtmeta.overwriting import Place
 from rtmeta.triage.archive import Archive, list_files
 from rtmeta.triage.fusion import Box, Fusion
 from rtmeta.triage.jobs import Recognising
-from rtmeta.triage.privacy import Place
 from rtmeta.triage.recognizers import DEFAULT_RECOGNIZER, FAST_GMM, Recognizer, revision_of
 from rtmeta.triage.results import Hit, Queue
 from rtmeta.triage.running import Run, Runner, start

@@ -9,8 +9,9 @@ from typing import Self
 import numpy as np
 
 from rtmeta.core.errors import ModelError
+from rtmeta.output import atomic_write
+from rtmeta.overwriting import Kind, Place
 from rtmeta.triage.background import voice_models
-from rtmeta.triage.privacy import Place, result_file
 from rtmeta.triage.recognizers import Arrays
 
 FORMAT_VERSION = 1
@@ -39,7 +40,7 @@ class Speakers:
         arrays = {"version": np.array(FORMAT_VERSION), "made_with": np.array(voice_models())}
         arrays["names"] = np.array(self.names)
         arrays |= {f"{name}/{key}": array for name, models in self.models.items() for key, array in models.items()}
-        with result_file(path, "wb", private=True) as file:
+        with atomic_write(path, Kind.SPEAKERS, private=True) as file:
             np.savez(file, **arrays)  # type: ignore[arg-type]
 
     @classmethod

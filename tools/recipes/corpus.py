@@ -13,10 +13,10 @@ from typing import TypeVar
 import numpy as np
 import soundfile
 import soxr
+from rtmeta.training.lines import Surroundings
 
 from rtmeta.core.compiled import Floats
 from rtmeta.core.resample import RATE_HZ
-from rtmeta.training.lines import Surroundings
 
 WIDE_HZ = 16000
 _Result = TypeVar("_Result")

@@ -8,6 +8,7 @@ import typer
 from rtmeta import OptionError
 from rtmeta.cli import options
 from rtmeta.cli.console import complain, quiet_libraries
+from rtmeta.overwriting import Kind, check_output
 
 
 def command(
@@ -37,6 +38,8 @@ def command(
         raise OptionError("a pipe goes alone, with no other path and no --plot")
     if plot:
         from rtmeta.reports.decision import plot_decisions  # A missing extra is reported before the work.
+
+        check_output(plot, Kind.PLOT, [*paths, *models])
     analyzer = Analyzer(models, rate, encoding, channel, min_confidence, sampling_rate)
     analyzer.engines[0].min_confidence(min_confidence)  # A bad option gets one line, not one per file.
     bytes_per_sample(encoding or "s16le")

@@ -13,6 +13,7 @@ from rtmeta.cli import manifests, options
 from rtmeta.cli.console import quiet_libraries
 from rtmeta.core.decision import DEFAULT_MAX_SPEECH_S
 from rtmeta.output import atomic_write
+from rtmeta.overwriting import Kind
 
 
 def command(
@@ -46,9 +47,8 @@ def command(
                 raise OptionError(f"--out takes a name that ends in .json or .html, not {path}")
             if suffix != ".json":
                 from rtmeta.training.page import to_html
-            writers.append(
-                (stack.enter_context(atomic_write(path)), Evaluation.to_json if suffix == ".json" else to_html)
-            )
+            kind, render = (Kind.TEXT, Evaluation.to_json) if suffix == ".json" else (Kind.PAGE, to_html)
+            writers.append((stack.enter_context(atomic_write(path, kind, inputs=[manifest, *(model or ())])), render))
         with quiet_libraries(), manifests.stage_bars() as on_progress:
             evaluation = evaluate(
                 manifest,

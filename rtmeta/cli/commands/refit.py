@@ -9,6 +9,7 @@ import typer
 from rtmeta.cli import archives, options
 from rtmeta.cli.console import quiet_libraries
 from rtmeta.output import printable
+from rtmeta.overwriting import Kind, check_output
 
 
 def command(
@@ -26,10 +27,9 @@ def command(
 ) -> None:
     """Learn from your own labelled files which ones are worth sending to the speaker recogniser."""
     from rtmeta.triage import refit
-    from rtmeta.triage.privacy import refuse_overwriting
 
     run = archives.plan_run(out, cache, no_cache, jobs, scheduler, rate, encoding)
-    refuse_overwriting([out, run.cache], *archive, speakers, labels)
+    check_output(out, Kind.FUSION, [*archive, speakers, labels, run.cache])
     with quiet_libraries():
         refit(archive, speakers, labels, recognizer=recognizer, run=run).save(out)
     print(f"Search with --fusion {printable(str(out))}", file=sys.stderr)

@@ -7,11 +7,11 @@ from typing import Annotated
 
 import typer
 
-from rtmeta import OptionError
 from rtmeta.bundled import DEFAULT_MODEL
 from rtmeta.cli import options
 from rtmeta.cli.console import progress_bar, quiet_libraries
 from rtmeta.output import atomic_write
+from rtmeta.overwriting import Kind, check_output
 
 _FORMAT_BY_SUFFIX = {".json": "json", ".jsonl": "json", ".csv": "csv", ".rttm": "rttm", ".textgrid": "textgrid"}
 
@@ -39,8 +39,6 @@ def command(
 
     implied = _FORMAT_BY_SUFFIX.get(out.suffix.lower() if out else "", "table")
     kind = options.chosen_format(implied, json=json, csv=csv, rttm=rttm, textgrid=textgrid)
-    if out and out.exists() and Path(path).exists() and out.samefile(path):
-        raise OptionError(f"--out would overwrite the recording {path}")
     if shares:
         formats.format_shares([], kind)  # What can be refused is refused before the work, which uses a pipe up.
     if plot:
@@ -48,9 +46,10 @@ def command(
         from rtmeta.reports.timeline import plot_timeline
 
         plot_format(plot)
+        check_output(plot, Kind.PLOT, [path, model, out])
     engine, is_pipe = Engine(model), path == options.STDIN
 
-    with atomic_write(out) if out else nullcontext(sys.stdout) as file:
+    with atomic_write(out, inputs=[path, model]) if out else nullcontext(sys.stdout) as file:
         with quiet_libraries(), progress_bar("Segmenting", None):
             segments = engine.segment(
                 sys.stdin.buffer if is_pipe else path,
