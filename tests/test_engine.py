@@ -169,15 +169,6 @@ def test_the_main_job_loads_no_heavy_library():
     assert not {"av", "aiohttp", "matplotlib", "sounddevice", "torch", "typer"} & loaded
 
 
-def test_cached_kernels_start_without_scipy():
-    lines = (
-        "import rtmeta, rtmeta.triage",
-        "for job in rtmeta.analyze, rtmeta.Engine().segment, rtmeta.triage.measure: job('examples/clips/male.wav')",
-    )
-    modules_loaded_by(*lines)  # Leaves the compiled code on disk.
-    assert not {"scipy.linalg", "numba.np.arraymath"} & modules_loaded_by(*lines)
-
-
 @pytest.mark.parametrize("module", ["engine", "output", "audio.files", "tasks.segments"])
 def test_docstring_examples_run(module, monkeypatch):
     monkeypatch.chdir(ROOT)

@@ -1,15 +1,12 @@
-"""Power spectra, MFCCs and log spectra of chosen frames.
-
-Sixteen frames go through side by side, in arrays with a row per bin and a lane per frame. That is faster than NumPy's
-or SciPy's FFT on long audio, and on a packet's few frames the whole job costs less than the call to either.
-"""
+"""MFCCs and spectra of chosen frames."""
 
 from functools import cache
 
 import numpy as np
 
 from rtmeta.core.compiled import Doubles, Floats, kernel
-from rtmeta.core.frames import FFT_SIZE, FRAME_SAMPLES, HOP_SAMPLES, PRE_EMPHASIS, WINDOW
+from rtmeta.core.fft import power_spectra, workspace
+from rtmeta.core.frames import FFT_SIZE, HOP_SAMPLES
 from rtmeta.core.lanes import LANES, exceeds, load, maximum, store
 from rtmeta.core.resample import RATE_HZ
 from rtmeta.core.sampling import GAP, INDEX, MARK_COLUMNS, POWER_DIFF, RISE
@@ -21,17 +18,12 @@ FEATURE_SIZES = {"mfcc": CEPSTRA - 1, "spectrum": SPECTRUM_BINS + 3}
 SPECTRUM_FLOOR = np.float32(1e-6)  # of the frame's power: below this, lines differ and voices do not
 
 _HALF = FFT_SIZE // 2
-_ROW_OF_BIN = np.array([2 * int(f"{bin_ % _HALF:07b}"[::-1], 2) for bin_ in range(_HALF + 1)])  # bit-reversed
-_COS = np.cos(2 * np.pi * np.arange(_HALF + 1) / FFT_SIZE).astype(np.float32)
-_SIN = np.sin(2 * np.pi * np.arange(_HALF + 1) / FFT_SIZE).astype(np.float32)
 _DCT = np.sqrt(2 / MEL_FILTERS) * np.cos(np.pi / MEL_FILTERS * np.outer(range(CEPSTRA), np.arange(MEL_FILTERS) + 0.5))
 _NO_FILTERS = np.empty((0, 3), np.float32)
-_MEAN_SCALE = np.float32(1 / WINDOW.sum())
 _EMPTY_BAND = np.float32(np.finfo(float).eps)  # python_speech_features' stand-in for zero
 
 # One or two steady sinusoids fill no more bins than this.
 _TONE_BINS = 10
-_u = np.uint64  # Unsigned indices spare numba its check for negative ones, which stops loops from vectorising.
 
 
 @cache
@@ -59,43 +51,6 @@ def _log(values: Floats) -> None:
         square = ratio * ratio
         series = np.float32(2) + square * (np.float32(2 / 3) + square * np.float32(0.4075))
         values[index] = np.float32(exponent) * np.float32(0.69314718056) + ratio * series
-
-
-@kernel
-def _power_spectra(signal: Floats, starts: Doubles, without_dc: bool, work: Floats, power: Floats) -> None:
-    """Rows 0 to 128 of `power`. Even and odd samples are the real and imaginary rows of a half-length FFT."""
-    frame = np.empty(FRAME_SAMPLES, np.float32)
-    for row in range(FFT_SIZE):
-        store(work, row, 0)
-    for lane in range(len(starts)):
-        start, total = _u(starts[lane]), np.float32(0)
-        for i in range(FRAME_SAMPLES):
-            frame[i] = signal[start + _u(i + 1)] - PRE_EMPHASIS * signal[start + _u(i)]
-            total += frame[i] * WINDOW[i]
-        for i in range(FRAME_SAMPLES):
-            work[i, lane] = frame[i]
-        power[0, lane] = total * _MEAN_SCALE * without_dc
-    for row in range(FRAME_SAMPLES):
-        store(work, row, (load(work, row) - load(power, 0)) * WINDOW[row])
-    half, turn = _HALF, 2
-    while half > 1:
-        for group in range(0, FFT_SIZE, 2 * half):
-            for pair in range(half // 2):
-                a, b, cos, sin = group + 2 * pair, group + 2 * pair + half, _COS[_u(pair * turn)], _SIN[_u(pair * turn)]
-                a_real, a_imag, b_real, b_imag = load(work, a), load(work, a + 1), load(work, b), load(work, b + 1)
-                real, imag = a_real - b_real, a_imag - b_imag
-                store(work, a, a_real + b_real)
-                store(work, a + 1, a_imag + b_imag)
-                store(work, b, real * cos + imag * sin)
-                store(work, b + 1, imag * cos - real * sin)
-        half, turn = half // 2, turn * 2
-    for bin_ in range(_HALF + 1):
-        a, b = _ROW_OF_BIN[bin_], _ROW_OF_BIN[_HALF - bin_]
-        a_real, a_imag, b_real, b_imag = load(work, a), load(work, a + 1), load(work, b), load(work, b + 1)
-        odd_real, odd_imag = a_imag + b_imag, b_real - a_real
-        real = a_real + b_real + odd_real * _COS[bin_] + odd_imag * _SIN[bin_]
-        imag = a_imag - b_imag + odd_imag * _COS[bin_] - odd_real * _SIN[bin_]
-        store(power, bin_, (real * real + imag * imag) * (0.25 / FFT_SIZE))
 
 
 @kernel
@@ -137,17 +92,6 @@ def _measure_band(power: Floats, near: float, out: Floats) -> None:
 
 
 @kernel
-def _scratch() -> tuple[Floats, Floats]:
-    """Room for an FFT and for its powers, starting on a cache line."""
-    rows = FFT_SIZE + _HALF + 1
-    memory = np.empty((rows + 1) * LANES, np.float32)
-    start = -np.int64(memory.ctypes.data // 4) % LANES
-    table = memory[start : start + rows * LANES].reshape(rows, LANES)
-    store(table, FFT_SIZE, 0)
-    return table[:FFT_SIZE], table[FFT_SIZE:]
-
-
-@kernel
 def extract(
     signal: Floats, first_index: int, marks: Doubles, count: int, tone_share: float, mel: Floats, out: Floats
 ) -> int:
@@ -155,11 +99,11 @@ def extract(
 
     Pure tones are dropped, and `marks` closed up to match. Returns how many frames remain.
     """
-    work, power = _scratch()
+    work, power = workspace()
     measures, kept, is_spectrum = work[-2:], 0, len(mel) == 0
     for first in range(0, count, LANES):
         starts = (marks[first : min(first + LANES, count), INDEX] - first_index) * HOP_SAMPLES
-        _power_spectra(signal, starts, True, work, power)
+        power_spectra(signal, starts, True, work, power)
         _measure_band(power, tone_share, measures)
         if not is_spectrum:
             _cepstra(power, mel, work)
@@ -188,10 +132,10 @@ def extract(
 @kernel
 def transform(signal: Floats, starts: Doubles, mel: Floats, out: Floats) -> None:
     """All 13 MFCCs of the frames at `starts` given `mel` filters, else their 129 powers."""
-    work, power = _scratch()
+    work, power = workspace()
     result = work if len(mel) else power
     for first in range(0, len(starts), LANES):
-        _power_spectra(signal, starts[first : first + LANES], False, work, power)
+        power_spectra(signal, starts[first : first + LANES], False, work, power)
         if len(mel):
             _cepstra(power, mel, work)
         for lane in range(min(LANES, len(starts) - first)):

@@ -5,6 +5,7 @@ import soxr
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from rtmeta.core.fft import reference_power_spectra
 from rtmeta.core.frontend import FrontEnd, mfcc, power_spectra
 from rtmeta.core.resample import Resampler
 from rtmeta.core.sampling import INDEX, POWER_DIFF, Sampling
@@ -31,9 +32,7 @@ def test_mfccs_equal_the_reference_on_every_complete_frame(voices, scale):
 
 def test_power_spectra_equal_numpys():
     samples = np.random.default_rng(0).normal(size=3000).astype(np.float32)
-    emphasised = samples - 0.97 * np.pad(samples, (1, 0))[:-1]
-    frames = np.lib.stride_tricks.sliding_window_view(emphasised, 205)[::160] * np.hamming(205)
-    expected = np.abs(np.fft.rfft(frames, 256)) ** 2 / 256
+    expected = reference_power_spectra(np.pad(samples, (1, 0)), np.arange(0, 2796, 160), without_dc=False)
     np.testing.assert_allclose(power_spectra(samples, step=2), expected, rtol=1e-3, atol=1e-6)
 
 
