@@ -80,3 +80,4 @@ exceeds = _binary(lambda builder, a, b: builder.uitofp(builder.fcmp_ordered(">",
 _define_operator(operator.add, "fadd")
 _define_operator(operator.sub, "fsub")
 _define_operator(operator.mul, "fmul")
+_define_operator(operator.truediv, "fdiv")
