@@ -12,6 +12,7 @@ import soxr
 
 class Resemblyzer:
     name = "resemblyzer"
+    additive = True  # A row per speaker, so rtmeta enroll --add works.
 
     @cached_property
     def encoder(self):

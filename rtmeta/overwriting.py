@@ -32,7 +32,7 @@ class Kind(Enum):
         self.description, self.signature, self.suffixes = description, signature, suffixes
 
 
-def _kind_of(path: Place) -> Kind | None:
+def kind_of(path: Place) -> Kind | None:
     """Whatever is not known may be a recording, since bare samples have no signature."""
     with Path(path).open("rb") as file:
         head = file.read(_HEAD_BYTES)
@@ -71,13 +71,15 @@ def check_output(path: Place, kind: Kind | None, inputs: Inputs = ()) -> None:
         objection = "is given for two purposes"
     elif target.suffix.lower() in AUDIO_SUFFIXES:
         objection = "is named like a recording"
+    elif not target.parent.is_dir() and not os.path.exists(path):  # noqa: PTH110  It never raises.
+        raise OptionError(f"cannot write {path}: No such folder")
     elif not os.path.isfile(target) or is_standard_output(path):  # noqa: PTH113  It never raises.
         return
     elif not (target.stat().st_mode & 0o222 and os.access(target, os.W_OK)):  # Root has access whatever the mode.
         objection = "is read-only"
     elif kind is None or not target.stat().st_size:
         return
-    elif (found := _kind_of(path)) is kind or (found is Kind.TEXT and target.suffix.lower() in kind.suffixes):
+    elif (found := kind_of(path)) is kind or (found is Kind.TEXT and target.suffix.lower() in kind.suffixes):
         return  # Text that is named like the result is a placeholder for it.
     else:
         objection = f"holds {found.description if found else 'a recording or other data'}, not {kind.description}"

@@ -50,11 +50,13 @@ class Cache:
         )
         with self._database:
             self._database.executemany("INSERT OR REPLACE INTO results VALUES (?, ?, ?, ?, ?)", values)
+        # So that a killed run leaves its voiceprints in the one file that the user was told of, not in SQLite's log.
+        self._database.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
 
 @contextmanager
-def open_cache(path: Place) -> Iterator[Cache]:
-    """It holds embeddings of the archive's voices, so it is its owner's alone."""
+def open_cache(path: Place, *, keep: bool = True) -> Iterator[Cache]:
+    """It holds embeddings of the archive's voices, so it is its owner's alone. `discard_cache` respects `keep`."""
     check_output(path, None)
     try:
         # Only a new file: closing any descriptor drops the locks that SQLite holds on it for this process's other runs.
@@ -76,6 +78,24 @@ def open_cache(path: Place) -> Iterator[Cache]:
             with suppress(sqlite3.OperationalError):  # SQLite does not wait while another run makes the same switch.
                 database.execute("PRAGMA journal_mode = WAL")
             database.execute("PRAGMA synchronous = NORMAL")
+            database.execute("PRAGMA schema_version")  # From the first read on, other runs can tell that it is in use.
+            if keep:
+                database.execute("CREATE TABLE IF NOT EXISTS kept (unused)")
             yield Cache(database)
     except sqlite3.Error as error:
         raise Error(f"the cache {path}: {error}; name another with --cache, or use --no-cache") from error
+
+
+def discard_cache(path: Place, *, only_if_empty: bool = False) -> None:
+    """Remove a cache of ours, unless someone asked to keep it or another run is using it."""
+    location = f"{Path(path).absolute().as_uri()}?mode=rw"
+    with suppress(sqlite3.Error), closing(sqlite3.connect(location, timeout=0, uri=True)) as database:
+        is_wanted = database.execute(
+            "SELECT application_id != ? OR EXISTS (SELECT 1 FROM sqlite_master WHERE name = 'kept')"
+            " OR ? AND EXISTS (SELECT 1 FROM results) FROM pragma_application_id",
+            (_APPLICATION_ID, only_if_empty),
+        ).fetchone()[0]
+        if not is_wanted:
+            database.execute("PRAGMA journal_mode = DELETE")  # It removes the log, and fails unless we are alone.
+            database.close()
+            Path(os.path.realpath(path)).unlink(missing_ok=True)

@@ -17,7 +17,7 @@ from rtmeta.core.errors import AudioError, Error, ModelError, OptionError
 from rtmeta.core.resample import RATE_HZ
 from rtmeta.overwriting import Place
 from rtmeta.triage.measures import SPEECH_SHARE, glance
-from rtmeta.triage.recognizers import BUILT_IN, Arrays, Recognizer, blaming, find_recognizer
+from rtmeta.triage.recognizers import BUILT_IN, SHARED_ARRAY, Arrays, Recognizer, blaming, find_recognizer
 from rtmeta.triage.speakers import Speakers
 from rtmeta.triage.windows import WINDOW_S, windows
 
@@ -26,7 +26,8 @@ _MOST_WINDOWS = MOST_S_PER_SPEAKER // WINDOW_S
 _LEAST_S_PER_SPEAKER = 1
 
 
-def _speaker_folders(folder: Place) -> dict[str, list[str]]:
+def speaker_folders(folder: Place) -> dict[str, list[str]]:
+    """Each speaker's recordings, by name."""
     if not Path(folder).is_dir():
         raise OptionError(f"{folder} is not a folder: enrolment needs one with a sub-folder per speaker")
     found: dict[str, list[str]] = {
@@ -82,9 +83,29 @@ def _storable(recognizer: Recognizer, models: Arrays) -> Arrays:
     return arrays
 
 
+def _check_additive(earlier: Speakers, recognizers: Mapping[str, Recognizer]) -> None:
+    if odd := sorted(earlier.models.keys() ^ recognizers.keys()):
+        raise OptionError(f"to add speakers, give the recognisers that the others have: {odd[0]} is not common to both")
+    if fixed := [name for name, recognizer in recognizers.items() if not getattr(recognizer, "additive", False)]:
+        raise OptionError(f"the recogniser {fixed[0]} is not additive: enrol all of the speakers together")
+
+
+def _joined(earlier: Speakers, later: Speakers) -> Speakers:
+    rows = [row for row, name in enumerate(earlier.names) if name not in later.names]
+    models = {}
+    for name, arrays in later.models.items():
+        with blaming(name):
+            models[name] = {
+                key: array if key == SHARED_ARRAY else np.concatenate([earlier.models[name][key][rows], array])
+                for key, array in arrays.items()
+            }
+    return Speakers((*(earlier.names[row] for row in rows), *later.names), models)
+
+
 def enroll(
     speakers: Place | Mapping[str, Sequence[Place]],
     *,
+    add_to: Speakers | None = None,
     recognizers: Sequence[str | Recognizer] = (),
     channel: int | None = None,
     sample_rate: int | None = None,
@@ -93,18 +114,21 @@ def enroll(
     """Enrol a folder with a sub-folder per speaker, or a mapping from names to paths.
 
     The built-in recognisers are always enrolled, and `recognizers` besides. `channel` applies to files with several.
+    The speakers of `add_to` are in the result too, apart from those whose names are enrolled anew.
 
     >>> enroll({"Speaker A": ["examples/clips/female.wav"]}).names
     ('Speaker A',)
     """
     everyone = BUILT_IN | {found.name: found for found in map(find_recognizer, recognizers)}
+    if add_to:
+        _check_additive(add_to, everyone)
     if isinstance(speakers, Mapping):
         paths = {
             str(name): list(find_audio([places] if isinstance(places, (str, os.PathLike)) else places))
             for name, places in speakers.items()
         }
     else:
-        paths = _speaker_folders(speakers)
+        paths = speaker_folders(speakers)
     if not paths or "" in paths:
         raise OptionError("no speakers to enrol: each needs a name, as a sub-folder of recordings has")
     read, models = partial(_read, sample_rate=sample_rate, encoding=encoding, channel=channel), {}
@@ -113,4 +137,5 @@ def enroll(
             voices = (_voice(name, paths[name], read) for name in paths)
             with blaming(key):
                 models[key] = _storable(recognizer, recognizer.enroll(voices))
-    return Speakers(tuple(paths), models)
+    enrolled = Speakers(tuple(paths), models)
+    return _joined(add_to, enrolled) if add_to else enrolled

@@ -26,7 +26,7 @@ Arrays = Mapping[str, NDArray[Any]]
 Scorer = Callable[[Floats], NDArray[Any]]
 DEFAULT_RECOGNIZER = "embedding"
 CALIBRATION_FILE = "speaker-calibration.json"
-_FEWEST_FOR_OWN_BACKGROUND = 5
+SHARED_ARRAY = "background"
 # Tuned, not fitted: a fit gives the mixture more, and then its rare wild scores reach the top of the queue.
 _MIXTURE_WEIGHT = 0.02
 
@@ -36,6 +36,8 @@ class Recognizer(Protocol):
     """Audio reaches it in *windows*: float32 arrays at 8 kHz, of 0.2 to 6 s.
 
     If its scores are natural-log likelihood ratios, give it `calibrated = True` and the queue will hold probabilities.
+    If each of its arrays has a row per speaker that owes nothing to the other speakers, give it `additive = True` and
+    speakers can be added later. An array called "background" is common to all.
     """
 
     @property
@@ -51,22 +53,29 @@ class Recognizer(Protocol):
 
 @dataclass(frozen=True)
 class GmmUbm:
-    """The paper's: a background model of all enrolled speakers, MAP adaptation and a plain log-likelihood ratio."""
+    """The paper's: MAP adaptation and a plain log-likelihood ratio, but against the bundled background model.
+
+    The paper fits that model to the enrolled speakers, who speak in all of its files. It then knows them too well for
+    their own models to gain on it, and knows strangers so badly that theirs are the highest ratios.
+    """
 
     name: str = "gmm-ubm"
     components: int = 64
     frame_step: int = 1
+    additive = True
 
     def enroll(self, voices: Iterable[list[Floats]]) -> Arrays:
-        speakers = [np.concatenate([speech_frames(window, self.frame_step) for window in voice]) for voice in voices]
-        if len(speakers) < _FEWEST_FOR_OWN_BACKGROUND:  # It would be the speakers themselves, and every ratio 1.
-            mixture = Mixture(background(self.name))
-        else:
-            mixture = Mixture.fit(np.concatenate(speakers), self.components)
-        return {"background": mixture.table, "shifts": np.array([mixture.adapt(frames) for frames in speakers])}
+        return self.adapt(
+            np.concatenate([speech_frames(window, self.frame_step) for window in voice]) for voice in voices
+        )
+
+    def adapt(self, speakers: Iterable[Floats]) -> Arrays:
+        """From each speaker's frames."""
+        mixture = Mixture(background(self.name))
+        return {SHARED_ARRAY: mixture.table, "shifts": np.array([mixture.adapt(frames) for frames in speakers])}
 
     def scorer(self, models: Arrays) -> Scorer:
-        adapted = Adapted(Mixture(models["background"]), models["shifts"])
+        adapted = Adapted(Mixture(models[SHARED_ARRAY]), models["shifts"])
         return lambda window: adapted.log_likelihood_ratios(speech_frames(window, self.frame_step))
 
 
@@ -74,7 +83,7 @@ class Embedding:
     """The default. A neural embedding and a mixture err differently, so it weighs both, each against strangers."""
 
     name = DEFAULT_RECOGNIZER
-    calibrated = True
+    calibrated = additive = True
 
     def enroll(self, voices: Iterable[list[Floats]]) -> Arrays:
         mixture, centres, shifts = Mixture(background(GMM_UBM.name)), [], []

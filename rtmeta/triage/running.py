@@ -36,6 +36,8 @@ class Run:
 
     cache: Place | None = None
     """A file that lets a run resume, and later searches skip the measuring."""
+    keep_cache: bool = True
+    """False for a cache that is only there to resume from, which the caller discards when its results are safe."""
     jobs: int | None = 1
     """Processes to use; None means one per core."""
     scheduler: str | None = None
@@ -155,7 +157,7 @@ class Runner:
 def start(files: Sequence[File], run: Run, last_job: Job | None = None) -> Iterator[Runner]:
     with ExitStack() as cleanup:
         cleanup.enter_context(threadpool_limits(1))  # On matrices this small, BLAS's threads only spin.
-        cache = None if run.cache is None else cleanup.enter_context(open_cache(run.cache))
+        cache = None if run.cache is None else cleanup.enter_context(open_cache(run.cache, keep=run.keep_cache))
         yield Runner(
             run, files, cache, {number: file.fault for number, file in enumerate(files) if file.fault}, last_job
         )

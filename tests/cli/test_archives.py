@@ -1,9 +1,11 @@
 import base64
 import csv
 import io
+import os
 import re
 import shlex
 import shutil
+import signal
 import stat
 from pathlib import Path
 
@@ -11,8 +13,12 @@ import numpy as np
 import pytest
 import soundfile
 
+from rtmeta.triage import Speakers
+from rtmeta.triage.cache import open_cache
+
 DOCS = Path(__file__).parents[2] / "docs"
 SEARCH = ("search", "archive", "--speakers", "speakers.npz")
+REFIT = ("refit", *SEARCH[1:], "--labels", "labels.csv")
 MARKUP = "<img src=x onerror=alert(1)>"
 
 
@@ -34,19 +40,81 @@ def rows(text):
 
 
 def test_search_lists_every_file_and_reuses_its_measures(folders, run_here):
-    status, _, said = run_here(*SEARCH, "--keep", 0.4, "--out", "queue.csv")
+    status, _, said = run_here(*SEARCH, "--keep", 0.4, "--out", "queue.csv", "--cache", "rtmeta-cache.sqlite")
     queue = rows(Path("queue.csv").read_text())
     assert status == 0 and said == [
+        "rtmeta-cache.sqlite holds every file's voiceprint: delete it when done.",
         "rtmeta: archive/empty.wav: the file is empty",
         "Files: 2 scored, 2 discarded, 1 unreadable.",
         "Outside the budget: 2. A larger --keep includes them.",
-        "rtmeta-cache.sqlite holds every file's voiceprint: delete it when done.",
     ]
     assert [bool(row["score"]) for row in queue.values()] == [True, True, False, False, False]
     assert "Measures of 4 came from the cache" in run_here("triage", "archive", "--out", "kept.csv")[2][-2]
+    assert Path("rtmeta-cache.sqlite").exists()  # It was asked for once.
     kept = rows(Path("kept.csv").read_text())
     assert [row["kept"] for row in kept.values()] == ["true", *["false"] * 4]
     assert float(kept["talk"]["quality"]) > 3 and float(kept["talk"]["snr_db"]) > 25
+
+
+@pytest.mark.parametrize("command", [SEARCH, ("triage", "archive"), REFIT])
+def test_a_run_that_ends_leaves_no_voiceprints_and_says_where_they_were(folders, run_here, command):
+    Path("labels.csv").write_text("path,speaker\nmale.wav,him\n")
+    before = {*folders.iterdir(), folders / "result"}
+    assert "rtmeta-cache.sqlite holds every file's voiceprint until" in run_here(*command, "--out", "result")[2][0]
+    assert set(folders.iterdir()) <= before
+
+
+def test_a_cache_that_another_run_is_using_stays(folders, run_here):
+    with open_cache("rtmeta-cache.sqlite", keep=False):
+        assert any("delete it when done" in line for line in run_here(*SEARCH, "--out", "queue.csv")[2])
+    assert run_here(*SEARCH, "--out", "queue.csv")[0] == 0 and not list(folders.glob("*cache*"))
+
+
+STALLING = """
+import os, signal
+class Stalling:
+    name = "stalling"
+    def enroll(self, voices): return {"count": [len(list(voices))]}
+    def scorer(self, models): return self.score
+    def score(self, window):
+        if len(window) > 8000 and "STOP_WITH" in os.environ:
+            os.kill(os.getpid(), int(os.environ["STOP_WITH"]))
+        return [1, 0]
+"""
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+def test_a_stopped_search_resumes_from_the_one_file_that_it_named(folders, run_here, start, stop):
+    Path("mine.py").write_text(STALLING)
+    options = ("--recognizer", "mine.py:Stalling")
+    assert run_here("enroll", "people", *options)[0] == 0
+    before, command = set(folders.iterdir()), (*SEARCH, *options, "--jobs", "1", "--out", "queue.csv")
+    process = start(*command, env=os.environ | {"STOP_WITH": str(int(stop))})
+    assert b"rtmeta-cache.sqlite holds" in process.communicate()[1] and process.returncode
+    left = {path.name for path in set(folders.iterdir()) - before if path.stat().st_size}
+    assert left - {"rtmeta-cache.sqlite-shm"} == {"rtmeta-cache.sqlite"}  # SQLite's index of an empty log
+    assert run_here(*command, "--keep", 10)[0] == 1
+    assert "Measures of 4 came from the cache" in " ".join(run_here(*command)[2])
+    assert set(folders.iterdir()) == {*before, folders / "queue.csv"}
+    assert "models for stalling" in run_here("enroll", "people")[2][0]
+    assert "not common to both" in run_here("enroll", "people", "--add")[2][0]
+    assert "not additive" in run_here("enroll", "people", "--add", *options)[2][0]
+
+
+def test_enrolling_loses_no_speaker_unless_told_to(folders, run_here):
+    shutil.copytree("people/him", "newhire/new")
+    status, _, (said,) = run_here("enroll", "newhire")
+    assert status == 1 and all(word in said for word in ("him", "--add", "--replace"))
+    assert run_here("enroll", "people")[0] == 0
+    for _ in range(2):
+        assert run_here("enroll", "newhire", "--add")[0] == 0
+    shutil.copytree("newhire/new", "people/new")
+    assert run_here("enroll", "people", "--out", "together.npz")[0] == 0
+    added, together = Speakers.load("speakers.npz"), Speakers.load("together.npz")
+    assert added.names == together.names == (MARKUP, "him", "new")
+    assert all(added.digest(name) == together.digest(name) for name in together.models)
+    assert run_here("enroll", "newhire", "--replace")[0] == 0
+    assert Speakers.load("speakers.npz").names == ("new",)
 
 
 def test_without_out_the_queue_is_printed_and_nothing_is_stored(folders, run_here):

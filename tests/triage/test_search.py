@@ -250,14 +250,25 @@ def test_ranking_filters_on_the_engines_labels(archive):
         rank(archive, labels="robot")
 
 
-def test_real_readers_are_found_in_other_chapters(shared_data):
+@pytest.fixture(scope="module")
+def readers(shared_data):
+    """Each one's recordings, by chapter."""
     with (shared_data / "speech/manifest.csv").open(encoding="utf-8") as file:
         rows = [row for row in csv.DictReader(file) if (row["corpus"], row["split"]) == ("librispeech", "dev")]
     people = {}
     for row in rows:
         chapters = people.setdefault(row["speaker"], {})
         chapters.setdefault(row["path"].split("-")[1], []).append(str(shared_data / "speech" / row["path"]))
-    sessions = {name: list(chapters.values()) for name, chapters in people.items()}
-    labels = {path: name for name, chapters in sessions.items() for path in chapters[1][:3]}
-    enrolled = enroll({name: sessions[name][0][:3] for name in list(sessions)[:8]})
-    assert right_answers(search(list(labels), enrolled, keep=0.25), labels)[:12].mean() > 0.8
+    return {name: list(chapters.values()) for name, chapters in people.items()}
+
+
+@pytest.mark.parametrize(
+    "options", [{"keep": 0.25}, {"recognizer": "gmm-ubm", "triage": "box"}], ids=["default", "box"]
+)
+def test_five_real_readers_are_found_in_other_chapters(readers, options, tmp_path):
+    labels = {path: name for name, chapters in readers.items() for path in chapters[1][:3]}
+    tops, run = [], Run(cache=tmp_path / "cache")
+    for first in range(0, 20, 5):
+        enrolled = enroll({name: readers[name][0][:3] for name in list(readers)[first : first + 5]})
+        tops += right_answers(search(list(labels), enrolled, run=run, **options), labels)[:7].tolist()
+    assert np.mean(tops) > (0.65 if "recognizer" in options else 0.8)

@@ -7,7 +7,8 @@ from scipy import special, stats
 
 import rtmeta
 from rtmeta.triage import Speakers, enroll, search
-from rtmeta.triage.mixtures import Adapted, Mixture
+from rtmeta.triage.mixtures import Adapted, Mixture, speech_frames
+from rtmeta.triage.recognizers import FAST_GMM, GMM_UBM
 
 
 def test_the_file_is_private_and_gives_the_same_queue(speakers, archive, tmp_path):
@@ -97,3 +98,17 @@ def test_mixtures_find_clusters_and_score_as_the_textbook_does():
     adapted = Adapted(mixture, shifts[None])
     assert adapted.log_likelihood_ratios(speaker)[0] == pytest.approx(expected, abs=1e-3)
     assert adapted.linear_ratios(speaker)[0] == pytest.approx(expected, abs=0.02)
+
+
+def test_mixtures_on_the_speakers_own_background_are_moved_to_the_bundled_one(speakers, halves, tmp_path):
+    models = dict(speakers.models)
+    for recognizer in (GMM_UBM, FAST_GMM):
+        frames = [speech_frames(first, recognizer.frame_step) for first, _ in halves.values()]
+        own = Mixture.fit(np.concatenate(frames), recognizer.components)
+        models[recognizer.name] = {"background": own.table, "shifts": np.array([*map(own.adapt, frames)])}
+    Speakers(speakers.names, models).save(tmp_path / "old.npz")
+    loaded = Speakers.load(tmp_path / "old.npz")
+    assert loaded.digest("gmm-ubm") == speakers.digest("gmm-ubm")
+    scorer = FAST_GMM.scorer(loaded.models["fast-gmm"])
+    assert [scorer(first).argmax() for first, _ in halves.values()] == [0, 1]
+    assert np.array_equal(loaded.models["fast-gmm"]["background"], speakers.models["fast-gmm"]["background"])

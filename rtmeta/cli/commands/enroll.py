@@ -6,9 +6,11 @@ from typing import Annotated
 
 import typer
 
+from rtmeta import ModelError, OptionError
 from rtmeta.cli import options
 from rtmeta.cli.console import progress_bar, quiet_libraries
-from rtmeta.output import printable
+from rtmeta.output import listed, printable
+from rtmeta.overwriting import Kind, check_output, kind_of
 
 
 def command(
@@ -16,6 +18,8 @@ def command(
         Path, typer.Argument(metavar="DIR", help="A folder with a sub-folder of recordings per speaker.")
     ],
     out: Annotated[Path, typer.Option(help="The file to write, readable by you only.")] = Path("speakers.npz"),
+    add: Annotated[bool, typer.Option("--add", help="Keep the other speakers that the file holds.")] = False,
+    replace: Annotated[bool, typer.Option("--replace", help="Drop the other speakers that the file holds.")] = False,
     recognizer: Annotated[
         list[str] | None, typer.Option(help="Also enrol for your own, as module:Class or file.py:Class.")
     ] = None,
@@ -24,9 +28,36 @@ def command(
     encoding: options.Encoding = None,
 ) -> None:
     """Enrol speakers for rtmeta search. The result is biometric data: it needs consent or another legal basis."""
-    from rtmeta.triage import enroll
+    from rtmeta.triage import Speakers, enroll
+    from rtmeta.triage.enrolment import speaker_folders
+    from rtmeta.triage.recognizers import BUILT_IN, find_recognizer
 
+    if add and replace:
+        raise OptionError("choose one of --add and --replace")
+    check_output(out, Kind.SPEAKERS)
+    earlier = None
+    if out.is_file() and kind_of(out) is Kind.SPEAKERS and not replace:
+        try:
+            earlier = Speakers.load(out)
+        except ModelError as error:
+            raise ModelError(f"{error}; --replace writes over it") from error
+    if earlier and not add:
+        if lost := sorted(set(earlier.names) - set(speaker_folders(folder))):
+            raise OptionError(f"{out} holds other speakers: {listed(lost)}. --add keeps them, and --replace drops them")
+        if lost := sorted(
+            set(earlier.models) - {*BUILT_IN, *(find_recognizer(name).name for name in recognizer or ())}
+        ):
+            raise OptionError(
+                f"{out} holds models for {listed(lost)}. --recognizer keeps them, and --replace drops them"
+            )
     with quiet_libraries(), progress_bar("Enrolling", None):
-        speakers = enroll(folder, recognizers=recognizer or (), channel=channel, sample_rate=rate, encoding=encoding)
+        speakers = enroll(
+            folder,
+            add_to=earlier if add else None,
+            recognizers=recognizer or (),
+            channel=channel,
+            sample_rate=rate,
+            encoding=encoding,
+        )
     speakers.save(out)
     print(f"Speakers enrolled in {printable(str(out))}: {len(speakers.names)}.", file=sys.stderr)

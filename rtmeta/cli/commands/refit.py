@@ -29,7 +29,8 @@ def command(
     from rtmeta.triage import refit
 
     run = archives.plan_run(out, cache, no_cache, jobs, scheduler, rate, encoding)
-    check_output(out, Kind.FUSION, [*archive, speakers, labels, run.cache])
-    with quiet_libraries():
+    inputs = [*archive, speakers, labels, archives.recognizer_file(recognizer)]
+    check_output(out, Kind.FUSION, inputs)
+    with quiet_libraries(), archives.resumable(run, [*inputs, out]) as run:
         refit(archive, speakers, labels, recognizer=recognizer, run=run).save(out)
     print(f"Search with --fusion {printable(str(out))}", file=sys.stderr)

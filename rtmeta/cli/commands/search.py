@@ -57,6 +57,6 @@ def command(
     rule = Box(**thresholds) if thresholds else Fusion.load(fusion) if fusion else cast(Triage, triage.value)
     run = archives.plan_run(out, cache, no_cache, jobs, scheduler, rate, encoding)
     work = partial(
-        search, archive, speakers, keep=keep, triage=rule, recognizer=recognizer, richness=richness, seed=seed, run=run
+        search, archive, speakers, keep=keep, triage=rule, recognizer=recognizer, richness=richness, seed=seed
     )
-    archives.deliver(work, run, out, report, [*archive, speakers, fusion])
+    archives.deliver(work, run, out, report, [*archive, speakers, fusion, archives.recognizer_file(recognizer)])

@@ -31,7 +31,5 @@ def command(
 
     snr_db, quality = (-math.inf if value is None else value for value in (min_snr, min_quality))
     run = archives.plan_run(out, cache, no_cache, jobs, scheduler, rate, encoding)
-    work = partial(
-        rank, archive, keep=keep, labels=label or (), model=model, box=Box(snr_db=snr_db, quality=quality), run=run
-    )
+    work = partial(rank, archive, keep=keep, labels=label or (), model=model, box=Box(snr_db=snr_db, quality=quality))
     archives.deliver(work, run, out, report, [*archive, model])
