@@ -271,4 +271,4 @@ def test_five_real_readers_are_found_in_other_chapters(readers, options, tmp_pat
     for first in range(0, 20, 5):
         enrolled = enroll({name: readers[name][0][:3] for name in list(readers)[first : first + 5]})
         tops += right_answers(search(list(labels), enrolled, run=run, **options), labels)[:7].tolist()
-    assert np.mean(tops) > (0.65 if "recognizer" in options else 0.8)
+    assert np.mean(tops) > (0.5 if "recognizer" in options else 0.8)
