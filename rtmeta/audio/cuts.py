@@ -12,3 +12,7 @@ class WholeFrames:
         end = len(data) - len(data) % self._frame_bytes
         self._cut_frame = data[end:]
         return data[:end]
+
+    @property
+    def held_bytes(self) -> int:
+        return len(self._cut_frame)

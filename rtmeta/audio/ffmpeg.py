@@ -1,24 +1,20 @@
 """Decode with FFmpeg, through PyAV: M4A, WebM, AMR, G.722, video, pipes, and whatever libsndfile gives up on."""
 
-import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from io import BytesIO, FileIO
-from typing import IO, Any
+from typing import IO, Any, cast
 
 import av
-import numpy as np
 from av.container import InputContainer
 
+from rtmeta.audio import tracks
 from rtmeta.audio.headerless import NEEDS_DESCRIBING
 from rtmeta.audio.recording import Recording
-from rtmeta.core.compiled import Floats
 from rtmeta.core.errors import AudioError
 
 # Before 19, which needs Python 3.12, PyAV fails on a tag that is not UTF-8 unless told otherwise.
 _LENIENT_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
-# Where it has this option, a converter left to itself starts a thread per core for each file.
-_NO_THREADS: dict[str, Any] = {"threads": 1} if hasattr(av.AudioResampler, "threads") else {}
 # A playlist could otherwise make FFmpeg open other files and network addresses.
 _THIS_FILE_ONLY = {"protocol_whitelist": "none"}
 # Left to guess, FFmpeg takes quiet A-law for GSM, and gives raw samples a rate of its own choosing by their name.
@@ -27,7 +23,6 @@ _FORMATS_WITH_HEADERS = (
     "nistsphere,nut,ogg,qcp,rm,shn,sox,tak,tta,voc,w64,wav,wv"
 )
 _NO_READING_AHEAD = {"probesize": "2048", "analyzeduration": "1", "max_probe_packets": "1"}
-_GATHERED_FRAMES = 1 << 15
 
 
 def decode(
@@ -37,9 +32,14 @@ def decode(
     container_format: str | None = None,
     live: bool = False,
     sample_rate: int | None = None,
+    ignore_length: bool = False,
 ) -> Recording:
-    """`live` trades speed for blocks that come as soon as their bytes do. `sample_rate` is a rate to convert to."""
-    options = _THIS_FILE_ONLY | (_NO_READING_AHEAD if live else {})
+    """Every sound track, each as further channels.
+
+    `live` trades speed for blocks that come as soon as their bytes do. `sample_rate` is a rate to convert to.
+    `ignore_length` reads a WAV to the end of the file.
+    """
+    options = _THIS_FILE_ONLY | (_NO_READING_AHEAD if live else {}) | ({"ignore_length": "1"} if ignore_length else {})
     options["format_whitelist"] = container_format or _FORMATS_WITH_HEADERS
     try:
         with _passing_on_ctrl_c():
@@ -51,17 +51,17 @@ def decode(
     cleanup.enter_context(container)
     if not container.streams.audio:
         raise AudioError("holds no audio")
-    if container.streams.audio[0].codec_context is None:  # Decoding it would crash PyAV 16.
+    # Decoding a stream with no codec would crash PyAV 16.
+    streams = [stream for stream in container.streams.audio if stream.codec_context is not None]
+    if not streams:
         raise AudioError("holds no audio that can be decoded: its codec is unknown")
-    frames = _frames(container)
-    first = next(frames, None)
-    if first is None:
+    origin_s = None if container.start_time is None else container.start_time / av.time_base
+    recording = tracks.side_by_side(streams, _frames(container, streams), origin_s, sample_rate, live=live)
+    if recording is None:
         if live and "mp4" in container.format.name:
             raise AudioError("MP4 or M4A with its index at the end cannot be read from a pipe: save it to a file")
         raise AudioError("holds no audio that can be decoded")
-    sample_rate = sample_rate or first.sample_rate
-    blocks = _blocks(itertools.chain([first], frames), first.layout, sample_rate, None if live else _GATHERED_FRAMES)
-    return Recording(sample_rate, first.layout.nb_channels, blocks)
+    return recording
 
 
 class _CtrlCError(Exception):
@@ -93,27 +93,14 @@ def _passing_on_ctrl_c() -> Iterator[None]:
         raise KeyboardInterrupt from None
 
 
-def _frames(container: InputContainer) -> Iterator[av.AudioFrame]:
+def _frames(container: InputContainer, streams: Sequence[av.AudioStream]) -> Iterator[tracks.TrackFrame]:
     """Like a player, skip damaged packets and stop where the container breaks off."""
     # PyAV raises IndexError if a stream appears that the header did not list.
     with suppress(av.FFmpegError, IndexError), _passing_on_ctrl_c():
-        for packet in container.demux(container.streams.audio[0]):
+        for packet in container.demux(streams):
             try:
-                yield from packet.decode()
+                frames = packet.decode()
             except av.FFmpegError:
                 continue
-
-
-def _blocks(
-    frames: Iterator[av.AudioFrame], layout: av.AudioLayout, sample_rate: int, block_frames: int | None
-) -> Iterator[Floats]:
-    """In one rate and layout, although joined files may change theirs midway."""
-    channels = layout.nb_channels
-    try:
-        for _, alike in itertools.groupby(frames, lambda f: (f.sample_rate, f.layout.name, f.format.name)):
-            converter = av.AudioResampler("flt", layout, sample_rate, block_frames, **_NO_THREADS)
-            for frame in itertools.chain(alike, [None]):
-                for block in converter.resample(frame):
-                    yield block.to_ndarray().astype(np.float32, copy=False).reshape(-1, channels)
-    except (av.FFmpegError, ValueError) as error:
-        raise AudioError("the audio is damaged: its format changes in a way that cannot be followed") from error
+            for frame in frames:
+                yield packet.stream.index, cast(av.AudioFrame, frame)

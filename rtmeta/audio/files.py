@@ -1,7 +1,9 @@
 """Find audio files, and read paths and file objects block by block, in constant memory."""
 
 import os
-from collections.abc import Iterable, Iterator
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from io import BufferedReader, FileIO, TextIOBase
 from typing import IO, Any, cast
@@ -9,11 +11,10 @@ from typing import IO, Any, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from rtmeta.audio import headerless, pipes, sndfile, wav
+from rtmeta.audio import decoders, headerless, pipes
 from rtmeta.audio.recording import Recording, from_array
 from rtmeta.core.compiled import Floats
 from rtmeta.core.errors import AudioError, OptionError
-from rtmeta.core.pcm import BYTES_PER_SAMPLE
 
 Source = str | os.PathLike[str] | IO[bytes] | NDArray[Any]
 
@@ -21,39 +22,80 @@ _CONTAINER_SUFFIXES = {
     *(".wav", ".wave", ".bwf", ".rf64", ".w64", ".aif", ".aiff", ".aifc", ".au", ".snd", ".caf", ".sph", ".nist"),
     *(".flac", ".ogg", ".oga", ".opus", ".spx", ".mp3", ".mp2", ".aac", ".m4a", ".m4b", ".amr", ".awb", ".wma"),
     *(".ac3", ".ape", ".wv", ".wv1", ".wv2", ".mka", ".weba", ".webm", ".mkv", ".mp4", ".mov", ".3gp", ".3ga", ".avi"),
+    *(".ts", ".mts", ".m2ts", ".mpg", ".mpeg", ".mpga", ".vob", ".m4v", ".m4r", ".3g2", ".3gpp", ".wmv", ".asf"),
+    *(".flv", ".f4v", ".ogv", ".mxf", ".nut", ".rm", ".ra", ".voc", ".wav49", ".dss", ".qcp", ".eac3", ".dts"),
+    *(".adts", ".tta", ".tak", ".shn", ".mpc", ".sox"),
 }
 _HEADERLESS_SUFFIXES = {*headerless.FORMAT_BY_SUFFIX, *headerless.UNDESCRIBED_SUFFIXES}
 AUDIO_SUFFIXES = frozenset(_CONTAINER_SUFFIXES | _HEADERLESS_SUFFIXES)
 # The decoders cannot be asked whether headerless audio has a header after all: they take much µ-law for MP3.
 _UNMISTAKABLE_HEADERS = (b"RIFF", b"RIFX", b"RF64", b"FORM", b".snd", b"NIST", b"fLaC", b"OggS")
-_HEAD_BYTES = 1024
-_SNDFILE_CODECS = {"gsm": "GSM610", "vox": "VOX_ADPCM"}
+# Names that other files have too, such as TypeScript's.
+_AMBIGUOUS_SUFFIXES = {".ts", ".mts"}
+_SURE_SUFFIXES = AUDIO_SUFFIXES - _AMBIGUOUS_SUFFIXES
+_TEXT_BYTES, _CONTROL_BYTE = 4096, re.compile(rb"[\0-\x08\x0e-\x1a]")
+_MOST_KINDS_NAMED = 5
 
 
-def find_audio(paths: Iterable[str | os.PathLike[str]]) -> Iterator[str]:
+def find_audio(
+    paths: Iterable[str | os.PathLike[str]], on_skipped: Callable[[str], object] = lambda _: None
+) -> Iterator[str]:
     """Each path that is not a folder, and the audio files anywhere under each folder, sorted by name.
 
-    Hidden entries are skipped, and links are followed but never in a circle. What is missing or cannot be listed
-    is yielded too, so that opening it reports the cause.
+    A file is audio if it is named so or can be decoded; `on_skipped` is called with the others. Hidden entries are
+    passed over, and links are followed but never in a circle. What is missing or cannot be listed is yielded too, so
+    that opening it reports the cause.
     """
     for path in (os.fspath(given) for given in paths):
-        yield from _walk(path, frozenset()) if os.path.isdir(path) else [path]  # noqa: PTH112
+        yield from _walk(path, frozenset(), on_skipped) if os.path.isdir(path) else [path]  # noqa: PTH112
 
 
-def _walk(folder: str, ancestors: frozenset[str]) -> Iterator[str]:
+def describe_skipped(paths: Sequence[str]) -> str:
+    """
+    >>> describe_skipped(["a.txt", "b.TXT", "README"])
+    'skipped 3 files that hold no audio: 2 .txt, 1 with no extension'
+    """
+    kinds = Counter(_suffix(path) or "with no extension" for path in paths).most_common()
+    named = [f"{count} {kind}" for kind, count in kinds[:_MOST_KINDS_NAMED]]
+    files = "1 file that holds" if len(paths) == 1 else f"{len(paths)} files that hold"
+    return f"skipped {files} no audio: {', '.join(named)}{', and others' * (len(kinds) > len(named))}"
+
+
+def _walk(folder: str, ancestors: frozenset[str], on_skipped: Callable[[str], object]) -> Iterator[str]:
     if (real := os.path.realpath(folder)) in ancestors:
         return
     try:
         with os.scandir(folder) as listing:
-            entries = sorted((entry.path, _is_folder(entry)) for entry in listing if not entry.name.startswith("."))
+            entries = sorted((entry for entry in listing if not entry.name.startswith(".")), key=lambda e: e.name)
     except OSError:
         yield folder
         return
-    for path, is_folder in entries:
-        if is_folder:
-            yield from _walk(path, ancestors | {real})
-        elif _suffix(path) in AUDIO_SUFFIXES:
-            yield path
+    for entry in entries:
+        if _is_folder(entry):
+            yield from _walk(entry.path, ancestors | {real}, on_skipped)
+        elif _is_audio(entry):
+            yield entry.path
+        else:
+            on_skipped(entry.path)
+
+
+def _is_audio(entry: os.DirEntry[str]) -> bool:
+    is_named_so = _suffix(entry.name) in _SURE_SUFFIXES
+    if os.path.isfile(entry) if entry.is_symlink() else entry.is_file():  # noqa: PTH113
+        return is_named_so or _can_be_decoded(entry.path)
+    # A broken link is reported. Opening a named pipe or a device could wait for ever.
+    return is_named_so and not os.path.exists(entry)  # noqa: PTH110
+
+
+def _can_be_decoded(path: str) -> bool:
+    try:
+        with FileIO(path) as file:
+            if not _CONTROL_BYTE.search(head := file.read(_TEXT_BYTES)) and not head.startswith(_UNMISTAKABLE_HEADERS):
+                return False  # A transcript beside each recording should not cost a decoder's time.
+            with open_audio(file):
+                return True
+    except (AudioError, OSError):
+        return False
 
 
 def _is_folder(entry: os.DirEntry[str]) -> bool:
@@ -66,11 +108,13 @@ def _suffix(name: object) -> str:
 
 
 @contextmanager
-def open_audio(source: Source, *, sample_rate: int | None = None, encoding: str | None = None) -> Iterator[Recording]:
+def open_audio(
+    source: Source, *, sample_rate: int | None = None, encoding: str | None = None, live: bool = False
+) -> Iterator[Recording]:
     """Open a path, a binary file object (read from its start, and left open) or an array.
 
     `sample_rate` and `encoding` describe audio with no header; a header overrules them. Errors name the cause and
-    leave it to the caller to name the file.
+    leave it to the caller to name the file. `live` is for a pipe whose sender waits for an answer.
 
     >>> with open_audio("examples/clips/male.wav") as recording:
     ...     recording.sample_rate, next(recording.blocks).shape[1]
@@ -81,7 +125,7 @@ def open_audio(source: Source, *, sample_rate: int | None = None, encoding: str 
         return
     with ExitStack() as cleanup:
         try:
-            recording = _decode(source, cleanup, sample_rate, encoding)
+            recording = _decode(source, cleanup, sample_rate, encoding, live)
         except OSError as error:
             raise AudioError(error.strerror or str(error)) from error
         recording.blocks = _with_read_errors(recording.blocks)
@@ -120,79 +164,19 @@ def _binary_file(source: object, cleanup: ExitStack) -> IO[bytes]:
     return cast(IO[bytes], source)
 
 
-def _decode(source: object, cleanup: ExitStack, sample_rate: int | None, encoding: str | None) -> Recording:
+def _decode(source: object, cleanup: ExitStack, sample_rate: int | None, encoding: str | None, live: bool) -> Recording:
     file = _binary_file(source, cleanup)
-    is_seekable = hasattr(file, "seekable") and file.seekable()
-    if is_seekable and hasattr(source, "read"):
+    suffix = _suffix(getattr(file, "name", None))
+    if not (hasattr(file, "seekable") and file.seekable()):
+        file = cast(IO[bytes], pipes.Pipe(b"", file))
+    elif hasattr(source, "read"):
         file.seek(0)
-    head = pipes.read_fully(file, _HEAD_BYTES)
-    if not head:
+    if not (head := pipes.peek(file, decoders.HEAD_BYTES)):
         raise AudioError("the file is empty")
-    header, name = wav.read_header(head), getattr(file, "name", None)
-    start = header.size_bytes if header else 0
-    if is_seekable:
-        file.seek(start)
-    else:
-        file = cast(IO[bytes], pipes.Pipe(head[start:], file))
-    if header:
-        blocks = headerless.read_blocks(file, header.encoding, header.channels, header.max_frames)
-        return Recording(header.sample_rate, header.channels, blocks)
-
-    suffix = _suffix(name)
     is_described = encoding is not None and suffix not in _CONTAINER_SUFFIXES
     if (is_described or suffix in _HEADERLESS_SUFFIXES) and not head.startswith(_UNMISTAKABLE_HEADERS):
-        return _headerless(file, head, cleanup, *headerless.choose_format(suffix, sample_rate, encoding))
-    return _ffmpeg(file, cleanup) if isinstance(file, pipes.Pipe) else _sndfile(file, cleanup)
-
-
-def _headerless(file: IO[bytes], head: bytes, cleanup: ExitStack, encoding: str, sample_rate: int) -> Recording:
-    if encoding in BYTES_PER_SAMPLE:
-        return Recording(sample_rate, 1, headerless.read_blocks(file, encoding))
-    if encoding == "gsm":
-        headerless.check_gsm(head)
-    if encoding in _SNDFILE_CODECS and not isinstance(file, pipes.Pipe):
-        codec = _SNDFILE_CODECS[encoding]
-        return _sndfile(file, cleanup, format="RAW", subtype=codec, samplerate=sample_rate, channels=1)
-    if encoding == "vox":
-        raise AudioError("VOX audio cannot be read from a pipe: save it to a file")
-    return _ffmpeg(file, cleanup, container_format=encoding)
-
-
-def _sndfile(file: IO[bytes], cleanup: ExitStack, **raw_format: Any) -> Recording:
-    try:
-        recording = sndfile.decode(file, cleanup, **raw_format)
-    except sndfile.UndecodedError:
-        return _ffmpeg(file, cleanup)
-    recording.blocks = _finished_by_ffmpeg(recording.blocks, recording.sample_rate, recording.channels, file, cleanup)
-    return recording
-
-
-def _ffmpeg(file: IO[bytes], cleanup: ExitStack, **options: Any) -> Recording:
-    from rtmeta.audio import ffmpeg  # Loading FFmpeg takes a tenth of a second, and most files never need it.
-
-    live = isinstance(file, pipes.Pipe)
-    if not live:
-        file.seek(0)
-    return ffmpeg.decode(file, cleanup, live=live, **options)
-
-
-def _finished_by_ffmpeg(
-    blocks: Iterator[Floats], sample_rate: int, channels: int, file: IO[bytes], cleanup: ExitStack
-) -> Iterator[Floats]:
-    """libsndfile's blocks, and FFmpeg's from where it gives up."""
-    frames_done = 0
-    try:
-        for block in blocks:
-            frames_done += len(block)
-            yield block
-    except sndfile.UndecodedError:
-        rest = _ffmpeg(file, cleanup, sample_rate=sample_rate)
-        if rest.channels != channels:
-            raise AudioError("the file is damaged: its count of channels is in doubt") from None
-        for block in rest.blocks:
-            if frames_done < len(block):
-                yield block[max(0, frames_done) :]
-            frames_done -= len(block)
+        return decoders.decode_headerless(file, head, cleanup, *headerless.choose_format(suffix, sample_rate, encoding))
+    return decoders.decode(file, head, cleanup, live=live and isinstance(file, pipes.Pipe))
 
 
 def _with_read_errors(blocks: Iterator[Floats]) -> Iterator[Floats]:

@@ -2,6 +2,8 @@
 
 from typing import IO
 
+_READ_BYTES = 1 << 18
+
 
 def read_fully(file: IO[bytes], size: int) -> bytes:
     """Fewer bytes than `size` only at the end of the file."""
@@ -20,3 +22,22 @@ class Pipe:
     def read(self, size: int) -> bytes:
         head, self._head = self._head[:size], self._head[size:]
         return head or self._read(size)
+
+    def peek(self, size: int) -> bytes:
+        """The next bytes, which stay to be read. Fewer than `size` only at the end."""
+        while len(self._head) < size and (more := self._read(_READ_BYTES)):
+            self._head += more
+        return self._head[:size]
+
+    def unread(self, data: bytes) -> None:
+        self._head = data + self._head
+
+
+def peek(file: IO[bytes], size: int) -> bytes:
+    """The next bytes of a `Pipe` or of a file that can be rewound, which stay to be read."""
+    if isinstance(file, Pipe):
+        return file.peek(size)
+    start = file.tell()
+    data = read_fully(file, size)
+    file.seek(start)
+    return data

@@ -10,19 +10,29 @@ from typing import IO, Any
 import numpy as np
 import soundfile
 
+from rtmeta.audio import wav
 from rtmeta.audio.mislabelling import checked_pcm
-from rtmeta.audio.pipes import read_fully
+from rtmeta.audio.pipes import peek, read_fully
 from rtmeta.audio.recording import BLOCK_FRAMES, Recording
 from rtmeta.core.compiled import Floats
 from rtmeta.core.pcm import to_float
 
-# These may end before the file does: an MP3's length can be an estimate, and an Ogg file can be a chain of several.
+# These may end before the file does: an MP3's length can be an estimate, and damage can end an Ogg file.
 _MAY_STOP_SHORT = ("MP3", "OGG")
+_WAV_FORMATS = ("WAV", "WAVEX", "RF64")
+_LENGTH_IN_HEADER = (*_WAV_FORMATS, "AU", "AIFF")
 _TAG_BYTES = 512
 
 
 class UndecodedError(Exception):
     """libsndfile cannot read this file, or the rest of it."""
+
+
+class ShortHeaderError(UndecodedError):
+    """The audio goes on past the length in its header."""
+
+    def __init__(self, bytes_left: int, is_wav: bool) -> None:
+        self.bytes_left, self.is_wav = bytes_left, is_wav
 
 
 class _ForwardFile(soundfile.SoundFile):  # type: ignore[misc]
@@ -86,3 +96,6 @@ def _blocks(sound: _ForwardFile, file: IO[bytes], callbacks: _Callbacks) -> Iter
         yield checked_pcm(to_float(block[:frames])) if dtype == "int16" else block[:frames]
     if sound.format in _MAY_STOP_SHORT and file.tell() + _TAG_BYTES < file.seek(0, os.SEEK_END):
         raise UndecodedError
+    if sound.format in _LENGTH_IN_HEADER and wav.is_more_audio(peek(file, wav.TRAILER_HEAD_BYTES)):
+        reached = file.tell()
+        raise ShortHeaderError(file.seek(0, os.SEEK_END) - reached, sound.format in _WAV_FORMATS)

@@ -4,6 +4,7 @@ libsndfile takes a lock and many system calls to open a file, which holds other 
 wait for 64 KiB, four seconds of a call, and then give tiny blocks. Python's `wave` refuses G.711.
 """
 
+import re
 import struct
 import sys
 from typing import NamedTuple
@@ -15,6 +16,9 @@ _FORMAT = struct.Struct("<HHI6xH8xH")  # tag, channels, rate, bits per sample, a
 _EXTENSIBLE_TAG = 0xFFFE
 _ENCODING_BY_TAG_AND_BITS = {(1, 16): "s16le", (6, 8): "alaw", (7, 8): "mulaw"}
 _PLACEHOLDER_BYTES = 0x7F000000  # A writer that does not know the length puts 0 there, or about 2 or 4 GiB.
+# After a pad byte or none: a tag, or a chunk's name and a size that is not absurd.
+_TRAILER = re.compile(rb".?(?:ID3|id3|TAG|APETAGEX|LIST|<\?xml|[A-Za-z_][\w ]{3}...\0)", re.DOTALL)
+TRAILER_HEAD_BYTES = 256
 
 
 class Header(NamedTuple):
@@ -48,3 +52,8 @@ def _header(format_chunk: bytes, size_bytes: int, data_bytes: int) -> Header | N
     frames = data_bytes // (channels * BYTES_PER_SAMPLE[encoding])
     is_length_known = frames > 0 and data_bytes < _PLACEHOLDER_BYTES
     return Header(size_bytes, encoding, sample_rate, channels, frames if is_length_known else sys.maxsize)
+
+
+def is_more_audio(following: bytes) -> bool:
+    """Judge the `TRAILER_HEAD_BYTES` after a header's length, which is too short if its writer was stopped."""
+    return len(following) == TRAILER_HEAD_BYTES and not _TRAILER.match(following)

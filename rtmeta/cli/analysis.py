@@ -41,7 +41,7 @@ class Analyzer(LoadsLazily):
     def pipe(self) -> Iterator[Row]:
         """Each answer as soon as it is known. Reading stops with the last."""
         encoding = pipe_encoding(self.sample_rate, self.encoding)
-        with open_audio(sys.stdin.buffer, sample_rate=self.sample_rate, encoding=encoding) as recording:
+        with open_audio(sys.stdin.buffer, sample_rate=self.sample_rate, encoding=encoding, live=True) as recording:
             likeness, told = Likeness(recording.channels), list[Row]()
             streams = {
                 (channel, model): engine.stream(recording.sample_rate, "f32le", min_confidence=self.min_confidence)

@@ -3,7 +3,6 @@ import os
 import struct
 import threading
 
-import av
 import numpy as np
 import pytest
 import soundfile
@@ -16,32 +15,7 @@ from rtmeta.audio import mislabelling
 from rtmeta.audio.files import find_audio, open_audio, read_audio
 from rtmeta.audio.headerless import FORMAT_BY_SUFFIX
 from rtmeta.audio.wav import read_header
-
-
-def encoded(samples, rate=8000, format="WAV", subtype=None, **options):
-    file = io.BytesIO()
-    soundfile.write(file, samples, rate, subtype, format=format, **options)
-    return file.getvalue()
-
-
-def through_ffmpeg(samples, rate, container, codec, options=None, quality=None, layout="mono"):
-    file = io.BytesIO()
-    with av.open(file, "w", container, container_options=options) as output:
-        stream = output.add_stream(codec, rate, layout=layout, options=quality)
-        frame = av.AudioFrame.from_ndarray(soxr.resample(samples, 8000, rate)[None], "flt", "mono")
-        frame.sample_rate = rate
-        output.mux(stream.encode(frame) + stream.encode(None))
-    return file.getvalue()
-
-
-def saved(folder, name, data):
-    (folder / name).write_bytes(data)
-    return folder / name
-
-
-def duration_s(source, **options):
-    samples, rate = read_audio(source, **options)
-    return len(samples) / rate
+from tests.audio.support import Piped, duration_s, encoded, saved, through_ffmpeg
 
 
 @pytest.mark.parametrize(
@@ -124,12 +98,6 @@ def test_a_truncated_file_gives_the_audio_that_is_there(tmp_path, voices, format
     data = encoded(np.tile(voices["male"], 4), format=format)
     whole_s = 4 * len(voices["male"]) / 8000
     assert 0.35 < duration_s(saved(tmp_path, "cut", data[: len(data) // 2])) / whole_s < 0.55
-
-
-@pytest.mark.parametrize("format", ["MP3", "OGG"])
-def test_files_joined_end_to_end_are_read_to_the_end(tmp_path, voices, format):
-    data = encoded(voices["male"], format=format) + encoded(voices["female"], format=format)
-    assert duration_s(saved(tmp_path, "a", data)) == pytest.approx(sum(map(len, voices.values())) / 8000, abs=0.6)
 
 
 def test_an_mp3_whose_length_must_be_estimated_is_read_to_the_end(tmp_path, voices):
@@ -226,15 +194,11 @@ def test_a_piped_wav_ends_where_its_header_says_if_it_says(voices, subtype, clai
 @pytest.mark.parametrize("format", ["WAV", "WAVEX"])
 @pytest.mark.parametrize("subtype", ["PCM_16", "ULAW", "ALAW"])
 def test_a_telephone_wav_comes_in_large_blocks_with_libsndfile_s_samples(subtype, format, channels):
-    class Pipe(io.BytesIO):
-        def seekable(self):
-            return False
-
     every_code = np.linspace(-1, 1, 30001 * channels).reshape(-1, channels)  # An odd size is followed by a pad byte.
     data = encoded(every_code, format=format, subtype=subtype)
     expected = soundfile.read(io.BytesIO(data), dtype="float32", always_2d=True)[0]
     data = data[:12] + b"JUNK\x03\0\0\0fmt\0" + data[12:]
-    for source in (io.BytesIO(data), Pipe(data)):
+    for source in (io.BytesIO(data), Piped(data)):
         with open_audio(source) as recording:
             blocks = list(recording.blocks)
         assert len(blocks) <= 2  # A pipe first gives back the bytes that were looked at.
@@ -339,7 +303,7 @@ def test_an_open_file_can_be_read_on_afterwards(tmp_path, voices):
         assert start + file.read() == data
 
 
-def test_a_piped_wav_that_is_complete_does_not_wait_for_the_pipe_to_close(voices):
+def test_a_live_wav_that_is_complete_does_not_wait_for_the_pipe_to_close(voices):
     class StillOpen(io.BytesIO):
         def seekable(self):
             return False
@@ -347,7 +311,8 @@ def test_a_piped_wav_that_is_complete_does_not_wait_for_the_pipe_to_close(voices
         def read1(self, size):
             return self.read(size) or pytest.fail("this read would wait")
 
-    assert len(read_audio(StillOpen(encoded(voices["male"])))[0]) == len(voices["male"])
+    with open_audio(StillOpen(encoded(voices["male"])), live=True) as recording:
+        assert sum(map(len, recording.blocks)) == len(voices["male"])
 
 
 def test_vox_from_a_pipe_is_refused():

@@ -123,8 +123,8 @@ def test_odd_files_are_listed_and_stop_nothing(archive, speakers, write):
     (archive / "notes.txt").touch()
     (archive / "male_45.wav").rename(archive / os.fsdecode(b"caf\xe9.wav"))
     queue = search([archive, archive / "signals"], speakers, keep=1, run=Run(cache=archive.parent / "cache"))
-    assert len(queue) == 24
-    assert sorted(names(queue.having("unreadable"))) == ["broken", "click", "dangling", "nan", "pipe"]
+    assert len(queue) == 23
+    assert sorted(names(queue.having("unreadable"))) == ["broken", "click", "dangling", "nan"]
     queue.save(archive.parent / "queue.csv")
     assert b"caf\xe9.wav,male," in (archive.parent / "queue.csv").read_bytes()
 
