@@ -1,0 +1,1 @@
+"""Measure the events of a monitor: python -m tools.events --help"""
