@@ -7,6 +7,7 @@ import io
 import os
 import pkgutil
 import sys
+from typing import Annotated
 
 import typer
 
@@ -15,10 +16,24 @@ from rtmeta.cli import commands
 from rtmeta.cli.console import INTERRUPTED, complain
 
 
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        from importlib.metadata import version  # Its import is slow.
+
+        print(f"rtmeta {version('rtmeta')}")
+        raise typer.Exit
+
+
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    pass
+
+
 def build_app(wanted: str | None = None) -> typer.Typer:
     """The whole program or, to start sooner, just the command called `wanted` if there is one."""
     app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-    app.callback(help="Estimate how a voice sounds, live or from recordings.")(lambda: None)
+    app.callback(help="Estimate how a voice sounds, live or from recordings.")(_options)
     names = [module.name for module in pkgutil.iter_modules(commands.__path__)]
     for name in [wanted] if wanted in names else names:
         app.command(name)(importlib.import_module(f"{commands.__name__}.{name}").command)

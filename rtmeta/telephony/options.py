@@ -10,6 +10,8 @@ from rtmeta.core.errors import OptionError
 
 MAX_DEADLINE_S = 3600
 MAX_WAIT_S = 60
+MAX_PROMPT_S = 300
+"""How long a prompt may put the deadline off: it could be music on hold."""
 
 
 @dataclass(frozen=True)
@@ -19,7 +21,12 @@ class CallOptions:
     max_speech_s: float = DEFAULT_MAX_SPEECH_S
     no_speech_timeout_s: float = 30.0
     deadline_s: float = 10.0
-    """By the clock, whether or not audio comes."""
+    """By the clock, whether or not audio comes, from the start of the call or the end of the prompt."""
+    prompt_playing: bool = False
+    end_on_key: bool | None = None
+    """None is the protocol's own."""
+    stereo: bool = False
+    """For AudioSocket, which cannot say so itself."""
 
     def updated(self, parameters: Mapping[str, Any]) -> Self:
         changes = chosen_options(parameters)
@@ -35,10 +42,18 @@ RANGES = {
 }
 
 
-def chosen_options(parameters: Mapping[str, Any]) -> dict[str, float]:
+def chosen_options(parameters: Mapping[str, Any]) -> dict[str, Any]:
     """The call options among `parameters`, checked. An empty one, as from an unset variable, is not a choice."""
     names = CallOptions.__dataclass_fields__
-    return {name: number(name, parameters[name]) for name in names if parameters.get(name) not in (None, "")}
+    given = [name for name in names if parameters.get(name) not in (None, "")]
+    return {name: (number if name in RANGES else flag)(name, parameters[name]) for name in given}
+
+
+def flag(name: str, value: Any) -> bool:
+    text = str(value).lower()
+    if text not in ("1", "true", "yes", "0", "false", "no"):
+        raise OptionError(f"{name} must be 1 or 0")
+    return text in ("1", "true", "yes")
 
 
 def number(name: str, value: Any) -> float:

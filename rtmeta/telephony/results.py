@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from typing import Any, Literal
 
 from rtmeta.core.decision import Decision
-from rtmeta.core.errors import OptionError
+from rtmeta.core.errors import Error, OptionError
+from rtmeta.telephony.refusals import error_code
 
 FORMAT_VERSION = 1
 MAX_ID_CHARACTERS = 256
@@ -21,8 +22,17 @@ def describe(decisions: Mapping[str, Decision]) -> dict[str, Any]:
     return {**vars(first), "other_models": {name: vars(decision) for name, decision in others}}
 
 
-def make_result(call_id: str, status: Status, decisions: Mapping[str, Decision], error: str | None = None) -> Result:
-    return {"version": FORMAT_VERSION, "call_id": call_id, "status": status, **describe(decisions), "error": error}
+def make_result(
+    call_id: str, status: Status, decisions: Mapping[str, Decision], error: Error | None = None, key: str | None = None
+) -> Result:
+    call = {"version": FORMAT_VERSION, "call_id": call_id, "status": status}
+    fault = {"error": error and str(error), "error_code": error and error_code(error)}
+    return {**call, **describe(decisions), "key": key, **fault}
+
+
+def upgraded(stored: Result) -> Result:
+    """With the fields that an earlier release did not write."""
+    return {"key": None, "error_code": "other" if stored.get("error") else None, **stored}
 
 
 def checked_call_id(call_id: object) -> str:

@@ -5,6 +5,7 @@ import re
 import socket
 from contextlib import suppress
 from functools import cache
+from urllib.parse import urlencode
 from uuid import uuid4
 
 import rtmeta
@@ -66,6 +67,12 @@ def audiosocket(server, call_id, packets, *more):
     with dial(server, "audiosocket", *harness.audiosocket_call(call_id, packets), *more) as connection:
         assert connection.recv(9) == harness.END_FRAME
     return server.request(f"/calls/{call_id}", headers=BEARER)[1]
+
+
+def dialplan(server, step, **fields):
+    """The variables that Asterisk's `MSet` would set."""
+    reply = server.request(f"/dialplan/{step}", urlencode(fields).encode())[1]
+    return dict(assignment.split("=", 1) for assignment in reply.split(","))
 
 
 def websocket(server, path, messages, **options):

@@ -4,11 +4,12 @@ import json
 import random
 import socket
 from concurrent.futures import ThreadPoolExecutor
+from operator import itemgetter
 
 import numpy as np
 import pytest
 
-from tests.telephony.support import audiosocket, dial, library_decision, new_id, voice, voice_for, websocket
+from tests.telephony.support import audiosocket, dial, dialplan, library_decision, new_id, voice, voice_for, websocket
 from tools.telephony import harness
 from tools.telephony.harness import END_FRAME, WEBSOCKET_CALLS, wait_until
 
@@ -78,6 +79,83 @@ def test_a_final_result_is_never_overwritten(server):
     call_id = new_id()
     first = audiosocket(server, call_id, voice("female"))
     assert audiosocket(server, call_id, voice("male")) == first
+    [reply] = websocket(server, f"/stream?sample_rate=8000&call_id={call_id}", voice("male"))
+    assert json.loads(reply).items() >= {"call_id": call_id, "label": "unknown", "error_code": "duplicate"}.items()
+    assert server.result(call_id) == first
+
+
+def test_variables_tell_a_silent_caller_from_one_who_was_not_heard(server):
+    def told(call_id):
+        variables = agi(server, "result", call_id)
+        assert dialplan(server, "result", call_id=call_id) == variables
+        return [variables[f"RTMETA_{name}"] for name in ("LABEL", "STATUS", "REASON", "ERROR")]
+
+    call_id = new_id()
+    assert told(call_id) == ["unknown", "not_found", "", ""]
+    with dial(server, "audiosocket", *harness.audiosocket_call(call_id, [bytes(320)])):
+        wait_until(lambda: told(call_id) == ["unknown", "pending", "", ""])
+    wait_until(lambda: told(call_id) == ["unknown", "final", "no_speech", ""])
+    assert dialplan(server, "start", call_id=call_id)["RTMETA_ERROR"] == "duplicate"
+    assert dialplan(server, "start", call_id=new_id(), deadline_s="soon")["RTMETA_ERROR"] == "bad_input"
+    audiosocket(server, call_id := new_id(), voice("male", "s16be"))
+    assert told(call_id) == ["unknown", "final", "", "bad_input"]
+
+
+@pytest.mark.parametrize(
+    ("platform", "press"),
+    [
+        ("asterisk", {"event": "DTMF_END", "digit": "#"}),
+        ("twilio", {"event": "dtmf", "dtmf": {"track": "inbound_track", "digit": "#"}}),
+        ("telnyx", {"event": "dtmf", "dtmf": {"digit": "#"}}),
+        ("vonage", {"event": "websocket:dtmf", "digit": "#"}),
+        ("jambonz", {"event": "dtmf", "dtmf": "#"}),
+    ],
+)
+def test_a_key_is_kept_only_if_it_is_to_end_the_call(server, platform, press):
+    for end_on_key, expected in (("1", ("unknown", "#")), ("0", ("male", None))):
+        call_id, audio = new_id(), voice_for(platform, "male")
+        messages = WEBSOCKET_CALLS[platform](call_id, audio, end_on_key=end_on_key)
+        messages.insert(2 if platform in ("twilio", "telnyx") else 1, json.dumps(press))
+        websocket(server, f"/{platform}", messages)
+        assert itemgetter("label", "key")(server.result(call_id)) == expected
+
+
+def test_a_phone_that_stops_sending_after_its_words_is_answered_then(server):
+    settled, call_id = library_decision(voice("male"), min_confidence=0), new_id()
+    heard = voice("male")[: round(50 * settled["time_s"]) - 1]
+    server.request(f"/calls/{call_id}?min_confidence=0&deadline_s=600", method="PUT")
+    assert audiosocket(server, call_id, heard).items() >= library_decision(heard, min_confidence=0).items()
+
+
+def test_a_phone_that_sends_nothing_in_silence_is_not_taken_for_stalled(strict_server):
+    opening, quiet, *speech = harness.audiosocket_call(call_id := new_id(), [bytes(320), *voice("male")])
+    with dial(strict_server, "audiosocket", opening, quiet) as asterisk:
+        assert strict_server.result(call_id, 1.2)["status"] == "pending"
+        asterisk.sendall(b"".join(speech))
+        assert strict_server.result(call_id)["label"] == "male"
+
+
+def test_the_deadline_starts_when_a_marked_prompt_ends(server):
+    server.request(f"/calls/{(call_id := new_id())}?deadline_s=0.1", method="PUT")
+    server.request(f"/calls/{call_id}?prompt_playing=1", method="PUT")
+    with dial(server, "audiosocket", *harness.audiosocket_call(call_id, [bytes(320)])):
+        assert server.result(call_id, 0.6)["status"] == "pending"
+        server.request(f"/calls/{call_id}?prompt_playing=0", method="PUT")
+        assert server.result(call_id, 5)["status"] == "final"
+
+
+@pytest.mark.parametrize(
+    ("sent", "declared"),
+    [
+        *(("s16be", "s16le"), ("s16le", "s16be"), ("mulaw", "s16le"), ("alaw", "s16le")),
+        *(("f32le", "s16le"), ("s16le", "mulaw"), ("s16le", "alaw")),
+    ],
+)
+def test_a_stream_in_another_encoding_than_declared_is_told_which(server, sent, declared):
+    replies = websocket(server, f"/stream?sample_rate=8000&encoding={declared}", [*voice("male", sent), STOP])
+    decision = json.loads(replies[-1])
+    assert decision["label"] == "unknown"
+    assert decision["error"].endswith(f"declared as {declared}, but looks like {sent}")
 
 
 def test_a_second_stream_cannot_answer_for_a_call_in_progress(server):
@@ -227,7 +305,7 @@ def test_unusable_streams_are_handed_back_in_their_own_words(server):
     ]
     mixed = harness.jambonz_call(new_id(), voice("male"), mixType="mixed")
     assert websocket(server, "/jambonz", mixed) == ['{"type": "disconnect"}']
-    assert "blends" in server.events("fault")[-1]["cause"]
+    assert wait_until(lambda: "blends" in server.events("fault")[-1]["cause"])
     with dial(server, "audiosocket", harness.audiosocket_frame(0x10, bytes(320))) as asterisk:
         assert asterisk.recv(9) == END_FRAME
 
@@ -266,4 +344,5 @@ def test_stalled_peers_are_let_go_and_results_expire(strict_server):
 def test_senders_outside_the_allow_list_are_closed_on(strict_server, listener):
     with socket.create_connection(strict_server.address(listener), 5, ("127.0.0.2", 0)) as stranger:
         assert stranger.recv(9) == b""
-    assert strict_server.events("fault")[-1].items() >= {"protocol": listener, "peer": "127.0.0.2"}.items()
+    logged = {"protocol": listener, "peer": "127.0.0.2"}.items()
+    assert wait_until(lambda: any(event.items() >= logged for event in strict_server.events("fault")))

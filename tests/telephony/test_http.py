@@ -1,12 +1,15 @@
 import io
 import json
 import re
+from hashlib import sha256
+from importlib.metadata import version
 
 import numpy as np
 import pytest
 import soundfile
 
 import rtmeta
+from rtmeta.bundled import model_path
 from tests.telephony.support import BEARER, TOKEN, audiosocket, clip, dial, form, new_id, voice, websocket
 from tools.telephony import harness
 
@@ -92,9 +95,15 @@ def test_an_upload_over_the_limit_is_refused_declared_or_not(strict_server):
 def test_health_and_metrics(server):
     audiosocket(server, new_id(), voice("male"))
     labels = ["female", "male"]
-    assert server.request("/health") == (200, {"status": "ok", "models": {"gender": labels, "lin2003": labels}})
+    models = {name: sha256(model_path(name).read_bytes()).hexdigest()[:12] for name in ("gender", "lin2003")}
+    versions = {"version": version("rtmeta"), "model_versions": models}
+    assert server.request("/health") == (200, {"status": "ok", "models": dict.fromkeys(models, labels), **versions})
+    assert json.loads(server.log.partition("\n")[0]).items() >= versions.items()
+    metrics = server.request("/metrics")[1]
+    assert f'rtmeta_build_info{{version="{version("rtmeta")}"}} 1' in metrics
+    assert f'rtmeta_model_info{{model="gender",version="{models["gender"]}"}} 1' in metrics
     counter = r'rtmeta_calls_total{label="male",protocol="audiosocket",reason="plateau"} [1-9]'
-    assert re.search(counter, server.request("/metrics")[1])
+    assert re.search(counter, metrics)
 
 
 def test_the_openapi_description_matches_the_server(server):
@@ -174,11 +183,27 @@ def test_the_origins_that_freeswitch_sends_are_accepted(server, host, origin):
     assert b"101" in first_line(server, request)
 
 
+@pytest.mark.parametrize(
+    ("call_id", "logged"),
+    [
+        ("1767543210.42", "1767543210.42"),
+        ("pbx1-1767543210.42", "pbx1-1767543210.42"),
+        ("ticket-17", "ticket-17"),
+        ("to-555-010-0123", "to-###-###-####"),
+        ("alice@example.com", "*@example.com"),
+    ],
+)
+def test_each_result_is_logged_with_its_call_id(server, call_id, logged):
+    websocket(server, "/asterisk", harness.asterisk_call(call_id, voice("male")))
+    assert harness.wait_until(lambda: logged in [event["call_id"] for event in server.events("result")])
+
+
 def test_logs_hold_no_secret_and_no_phone_number(public_server):
     messages = harness.telnyx_call("+15555550123", voice("male", "mulaw"))
     websocket(public_server, f"/telnyx/{TOKEN}", messages)
     websocket(public_server, f"/telnyx/{TOKEN}", [messages[1][:-5]])
     first_line(public_server, f"GET /telnyx/{TOKEN} +15555550100 HTTP/9\r\n\r\n".encode())
     public_server.request(f"/twilio/{TOKEN}")
+    harness.wait_until(lambda: any(event["route"] == "/twilio/{token}" for event in public_server.events("refused")))
     assert {"result", "fault", "refused"} <= {json.loads(line)["event"] for line in public_server.log.splitlines()}
     assert not re.search(f"{TOKEN}|155555501", public_server.log)

@@ -4,18 +4,24 @@ import hmac
 import json
 import queue
 import shutil
+import signal
 import socket
 import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from importlib.metadata import version
 
 import pytest
 
-from tests.telephony.support import audiosocket, code_blocks, dial, free_port, new_id, voice
+from tests.telephony.support import audiosocket, code_blocks, dial, dialplan, free_port, new_id, voice, websocket
 from tools.telephony import harness
 from tools.telephony.harness import END_FRAME, LOOPBACK, wait_until
+
+RESULT_OF_0_1_0 = """{"version": 1, "call_id": "old", "status": "final", "label": "male", "confidence": 0.98,
+"scores": {"female": 0.02, "male": 0.98}, "reason": "plateau", "time_s": 0.8, "speech_s": 0.4, "kept_share": 0.3,
+"other_models": {}, "error": null}"""
 
 
 @pytest.mark.parametrize(
@@ -43,13 +49,56 @@ def test_help_loads_neither_the_compiler_nor_the_runtime():
     assert loaded & {"typer", "numba", "onnxruntime"} == {"typer"}
 
 
-def test_sigterm_lets_calls_finish(start_server):
+def test_a_misspelt_variable_stops_the_start(start_server):
+    with pytest.raises(RuntimeError, match="RTMETA_REDIS_ULR is not a setting: did you mean RTMETA_REDIS_URL"):
+        start_server(env={"RTMETA_REDIS_ULR": "redis://127.0.0.1"})
+
+
+def test_the_version_is_printed():
+    assert subprocess.check_output([sys.executable, "-m", "rtmeta", "--version"], text=True).split() == [
+        "rtmeta",
+        version("rtmeta"),
+    ]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="sets a pipe's size")
+def test_a_log_that_nobody_reads_holds_up_neither_calls_nor_the_exit(server):
+    command = [sys.executable, "-m", "rtmeta", "serve", "--port=0", "--audiosocket-port=0"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, pipesize=4096) as process:
+        try:
+            address = LOOPBACK, json.loads(process.stderr.readline())["audiosocket_port"]
+            for _ in range(100):
+                with socket.create_connection(address, 20) as asterisk:
+                    asterisk.sendall(b"".join(harness.audiosocket_call(new_id(), [])) + END_FRAME)
+                    assert asterisk.recv(9) == END_FRAME
+            process.terminate()
+            assert process.wait(20) == 0
+        finally:
+            process.kill()
+
+
+def test_a_reserved_call_is_heard_and_waited_for_although_the_server_is_told_to_stop(start_server):
+    server, call_id = start_server("--audiosocket-port=0"), new_id()
+    assert dialplan(server, "start", call_id=call_id)["RTMETA_STATUS"] == "pending"
+    server.process.terminate()
+    wait_until(lambda: server.request("/health")[0] == 503)
+    with dial(server, "audiosocket", *harness.audiosocket_call(call_id, voice("male"))) as asterisk:
+        assert asterisk.recv(9) == END_FRAME
+    assert dialplan(server, "start", call_id=new_id())["RTMETA_ERROR"] == "draining"
+    with pytest.raises(subprocess.TimeoutExpired):
+        server.process.wait(2)
+    assert dialplan(server, "result", call_id=call_id)["RTMETA_LABEL"] == "male"
+    assert server.process.wait(10) == 0
+
+
+@pytest.mark.parametrize("name", ["SIGTERM", "SIGHUP"])
+def test_a_signal_lets_calls_finish(start_server, name):
     server, call_id = start_server("--audiosocket-port=0"), new_id()
     opening, *frames = harness.audiosocket_call(call_id, voice("female"))
     with dial(server, "audiosocket", opening) as asterisk, ThreadPoolExecutor() as pool:
         waiting = pool.submit(server.result, call_id, 30)  # Asked afterwards, it would race the server's exit.
         wait_until(lambda: server.result(call_id, 0)["status"] == "pending")
-        server.process.terminate()
+        server.process.send_signal(signal.Signals[name])
         wait_until(lambda: server.request("/health")[0] == 503)
         assert "shutting down" in audiosocket(server, new_id(), [])["error"]
         asterisk.sendall(b"".join(frames))
@@ -65,11 +114,12 @@ def test_calls_that_outlast_the_shutdown_are_handed_back(start_server):
         dial(server, "audiosocket", *harness.audiosocket_call(call_id, [])) as asterisk,
         dial(server, "agi"),
         dial(server, "http", b"POST /analyze HTTP/1.1\r\nHost: localhost\r\nContent-Length: 99\r\n\r\nRIFF"),
-        dial(server, "http", b"GET /calls/x?wait=60 HTTP/1.1\r\nHost: localhost\r\n\r\n"),
+        dial(server, "http", b"GET /calls/x?wait=60 HTTP/1.1\r\nHost: localhost\r\n\r\n") as look_up,
     ):
         wait_until(lambda: server.result(call_id, 0)["status"] == "pending")
         server.process.terminate()
         assert asterisk.recv(9) == END_FRAME
+        assert b"404" in look_up.recv(999)
         assert server.process.wait(20) == 0
     assert all(json.loads(line)["level"] == "info" for line in server.log.splitlines())
 
@@ -127,8 +177,14 @@ def test_replicas_answer_for_each_other_and_outlive_redis(start_server, tmp_path
     result = waited_for_on_the_other(call_id)
     assert result["label"] == "female"
     assert audiosocket(second, call_id, voice("male")) == result
+    [reply] = websocket(second, f"/freeswitch?sample_rate=8000&call_id={call_id}", voice("male"))
+    assert json.loads(reply)["data"].items() >= {"label": "unknown", "error_code": "duplicate"}.items()
     with redis.Redis(unix_socket_path=str(path)) as client:
         assert 0 < client.ttl(f"rtmeta:v1:result:{call_id}") <= 600
+        client.set("rtmeta:v1:result:old", RESULT_OF_0_1_0)
+    assert second.result("old").items() >= json.loads(RESULT_OF_0_1_0).items()
+    assert dialplan(second, "result", call_id="old").items() >= {"RTMETA_LABEL": "male", "RTMETA_KEY": ""}.items()
+    assert "rtmeta_redis_up 1" in first.request("/metrics")[1]
 
     first.request(f"/calls/{(call_id := new_id())}?min_confidence=1&max_speech_s=0.5", method="PUT")
     second.request("/health")
@@ -145,6 +201,8 @@ def test_replicas_answer_for_each_other_and_outlive_redis(start_server, tmp_path
     process.wait()
     assert audiosocket(first, new_id(), voice("male"))["label"] == "male"
     assert first.request("/health")[1]["status"] == "degraded"
+    assert "rtmeta_redis_up 0" in first.request("/metrics")[1]
+    assert dialplan(first, "result", call_id=new_id())["RTMETA_ERROR"] == "redis_unreachable"
     start_redis()
     wait_until(lambda: all(replica.request("/health")[1]["status"] == "ok" for replica in (first, second)))
     assert waited_for_on_the_other(new_id())["label"] == "female"

@@ -3,6 +3,7 @@
 import json
 import struct
 from contextlib import suppress
+from itertools import accumulate, cycle
 
 import pytest
 from hypothesis import given
@@ -12,7 +13,7 @@ import rtmeta
 from rtmeta.telephony.options import CallOptions
 from rtmeta.telephony.protocols import agi, rtp
 from rtmeta.telephony.protocols.audiosocket import AudioSocket
-from rtmeta.telephony.protocols.events import AudioFormat, ProtocolError, Start, Stop
+from rtmeta.telephony.protocols.events import AudioFormat, Key, ProtocolError, Start, Stop
 from rtmeta.telephony.protocols.reorder import Reorderer
 from rtmeta.telephony.results import make_result
 from rtmeta.telephony.transcode import open_transcoder
@@ -29,7 +30,37 @@ def test_audiosocket_gives_the_same_events_however_the_bytes_are_cut(size):
     data = b"".join([*frames[:2], harness.audiosocket_frame(3, b"5"), frames[2], harness.END_FRAME])
     parser = AudioSocket()
     events = [event for at in range(0, len(data), size) for event in parser.receive(data[at : at + size])]
-    assert events == [Start(ID), AudioFormat("s16le", 16000), *audio, Stop()]
+    assert events == [Start(ID), AudioFormat("s16le", 16000), audio[0], Key("5"), audio[1], Stop()]
+
+
+@pytest.mark.parametrize(
+    ("size_bytes", "gaps_ms", "is_stereo", "wire"),
+    [
+        (640, [20], False, ("s16le", 16000)),
+        (640, [0, 0, 0, 0, 0, 19, 0, 42, 20, 20], False, ("s16le", 16000)),
+        (640, [900, 20, 20], False, ("s16le", 16000)),
+        (1920, [20], False, ("s16le", 48000)),
+        (640, [40], False, ("s16le", 8000)),
+        (640, [0], False, ("s16le", 8000)),
+        (320, [20], False, ("s16le", 8000)),
+        (640, [20], True, ("s16le", 8000, 2)),
+    ],
+    ids=["slin16", "read late", "with pauses", "slin48", "40 ms packets", "all at once", "slin", "with the prompt"],
+)
+def test_audiosocket_finds_the_rate_that_an_older_asterisk_marks_as_8_khz(size_bytes, gaps_ms, is_stereo, wire):
+    audio = [bytes([n]) * size_bytes for n in range(12)]
+    times_s = accumulate(gap_ms / 1000 for gap_ms in cycle(gaps_ms))
+    parser = AudioSocket(lambda call_id: is_stereo, lambda: 1 + next(times_s))
+    opening, *frames = harness.audiosocket_call(ID, audio)
+    events = [event for frame in [opening + frames[0], *frames[1:]] for event in parser.receive(frame)]
+    assert events == [Start(ID), AudioFormat(*wire), *audio]
+
+
+def test_rtp_gives_each_press_of_a_key_once():
+    parser = rtp.Rtp(Start(ID), rtp.payload_formats([]))
+    presses = [(1, 800), (1, 800), (11, 2400), (1, 800), (1, 4000)]
+    packets = [rtp.Packet(101, n, 7, bytes([code, 10, 0, 160]), at) for n, (code, at) in enumerate(presses)]
+    assert [event for packet in packets for event in parser.receive(packet)] == [Key("1"), Key("#"), Key("1")]
 
 
 def reordered(sequences):
@@ -58,7 +89,7 @@ def test_packets_are_put_in_order(arrivals, due, held):
 
 def test_rtp_skips_contributors_extension_and_padding():
     header = struct.pack("!BBHII", 0xB2, 0x88, 513, 0, 9) + bytes(8) + struct.pack("!HH", 0xBEDE, 1) + b"extn"
-    assert rtp.parse_packet(header + b"audio\0\0\3") == (8, 513, 9, b"audio")
+    assert rtp.parse_packet(header + b"audio\0\0\3") == (8, 513, 9, b"audio", 0)
 
 
 @pytest.mark.parametrize(
@@ -86,15 +117,20 @@ def test_users_text_cannot_end_an_agi_command():
 
 
 @given(st.integers(1, 9))
-def test_the_first_channel_survives_any_cut(size):
+def test_channels_survive_any_cut(size):
     _, transcode = open_transcoder(AudioFormat("s16le", 8000, 2))
-    data = b"AArrBBrrCCrrDDrr"
-    assert b"".join(transcode(data[at : at + size]) for at in range(0, len(data), size)) == b"AABBCCDD"
+    data = b"AAaaBBbbCCccDDdd"
+    pieces = [transcode(data[at : at + size]) for at in range(0, len(data), size)]
+    assert list(map(b"".join, zip(*pieces, strict=True))) == [b"AABBCCDD", b"aabbccdd"]
 
 
-def test_an_empty_packet_does_not_end_the_g722_decoder():
-    heard, decode = open_transcoder(AudioFormat("g722", 8000))
-    assert (heard.sample_rate, [len(decode(bytes(size))) for size in (160, 0, 160)]) == (16000, [640, 0, 640])
+@pytest.mark.parametrize(
+    ("codec", "rate_hz", "sizes", "samples"),
+    [("g722", 16000, (160, 0, 160), [320, 0, 320]), ("g729", 8000, (20, 2, 12, 40), [160, 0, 80, 320])],
+)
+def test_an_empty_packet_or_comfort_noise_does_not_end_a_decoder(codec, rate_hz, sizes, samples):
+    heard, decode = open_transcoder(AudioFormat(codec, 8000))
+    assert (heard.sample_rate, [len(decode(b"x" * size)[0]) // 2 for size in sizes]) == (rate_hz, samples)
 
 
 def with_one_value_replaced(fields, data):

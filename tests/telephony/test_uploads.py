@@ -1,20 +1,20 @@
-"""Uploads that are long enough to be decoded as they arrive."""
+"""Long, slow and interrupted uploads."""
 
 import io
 import random
 import shutil
 import subprocess
-import sys
-from pathlib import Path
+from contextlib import ExitStack
 
 import numpy as np
 import pytest
 import soundfile
 
 import rtmeta
-from rtmeta.telephony.server.arriving import HEAD_BYTES
 from tests.telephony.support import clip, dial, form, voice
+from tools.telephony.harness import wait_until
 
+LONG_BYTES = 1 << 20
 SPEECH = b"".join(voice("male"))
 
 
@@ -48,7 +48,7 @@ def as_the_server_answers(server, path):
         ("stereo.wav", "-ac 2"),
         ("mulaw.wav", "-c:a pcm_mulaw -ar 48000"),
         ("lossless.flac", "-ar 48000"),
-        ("other decoder in a pipe.mp3", "-ar 44100 -b:a 320k -compression_level 9"),
+        ("dense.mp3", "-ar 44100 -b:a 320k -compression_level 9"),
         ("index at the end.m4a", "-ar 48000 -c:a alac"),
         ("headerless.sln48", "-ar 48000 -f s16le"),
         ("needs seeking.vox", "-ar 48000 -f s16le"),
@@ -57,19 +57,19 @@ def as_the_server_answers(server, path):
 def test_every_format_gets_the_answer_of_its_file(server, tmp_path, name, options):
     command = ["ffmpeg", "-v", "error", "-stream_loop", "-1", "-i", clip("male"), "-t", "60", *options.split()]
     subprocess.run([*command, path := tmp_path / name], check=True)
-    assert path.stat().st_size > HEAD_BYTES
+    assert path.stat().st_size > LONG_BYTES
     assert as_the_server_answers(server, path) == as_the_library_answers(path)
 
 
-LONG_SPEECH = repeated(SPEECH, 2 * HEAD_BYTES)
+LONG_SPEECH = repeated(SPEECH, 2 * LONG_BYTES)
 DAMAGED = {
-    "cut": lambda: wav(LONG_SPEECH)[: HEAD_BYTES + 12345],
+    "cut": lambda: wav(LONG_SPEECH)[: LONG_BYTES + 12345],
     "length not filled in": lambda: wav(b"")[:40] + bytes(4) + LONG_SPEECH,
     "more after the audio": lambda: wav(LONG_SPEECH) + b"junk\0\0\x20\0" + bytes(0x200000),
     "NaN late": lambda: wav(LONG_SPEECH, "FLOAT")[:-400_000] + b"\xff" * 400_000,
-    "mu-law declared as PCM": lambda: wav(repeated(b"".join(voice("male", "mulaw")), 2 * HEAD_BYTES)),
-    "not audio": lambda: repeated(b"plain words ", 2 * HEAD_BYTES),
-    "noise": lambda: random.Random(0).randbytes(2 * HEAD_BYTES),
+    "mu-law declared as PCM": lambda: wav(repeated(b"".join(voice("male", "mulaw")), 2 * LONG_BYTES)),
+    "not audio": lambda: repeated(b"plain words ", 2 * LONG_BYTES),
+    "noise": lambda: random.Random(0).randbytes(2 * LONG_BYTES),
 }
 
 
@@ -85,23 +85,36 @@ def test_a_form_that_breaks_off_gets_no_answer_on_its_first_part(server):
     assert (status, reply) == (400, {"error": "the form is malformed, or holds no file"})
 
 
-def test_a_slow_sender_keeps_nobody_waiting_and_a_lost_one_frees_its_place(start_server):
-    server, audio = start_server("--idle-s=600"), wav(LONG_SPEECH)
-    head = f"POST /analyze HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(audio)}\r\n\r\n".encode()
-    with dial(server, "http", head, audio[:-1000]) as slow:
-        for _ in range(10):
-            dial(server, "http", head, audio[:99]).close()
-            other = server.request("/analyze", audio[:50_000])
-            assert other[1]["channels"][0]["label"] == "male"
-        slow.sendall(audio[-1000:])
-        assert b"200 OK" in slow.recv(4096)
+def request_head(size_bytes):
+    return f"POST /analyze HTTP/1.1\r\nHost: localhost\r\nContent-Length: {size_bytes}\r\n\r\n".encode()
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
-def test_memory_does_not_grow_with_an_upload(start_server):
-    server, peaks_kb = start_server(), []
-    for size_bytes in (4_000_000, 60_000_000):
-        assert server.request("/analyze", wav(repeated(SPEECH, size_bytes)))[1]["channels"][0]["label"] == "male"
-        status = Path(f"/proc/{server.process.pid}/status").read_text()
-        peaks_kb.append(int(status.partition("VmHWM:")[2].split()[0]))
-    assert peaks_kb[1] - peaks_kb[0] < 15_000
+def test_slow_senders_keep_nobody_out_until_they_fill_the_memory(start_server):
+    server, audio = start_server("--idle-s=600", "--max-upload-mb=0.1"), wav(repeated(SPEECH, 99_000))[:99_000]
+    with ExitStack() as senders:
+        slow = [senders.enter_context(dial(server, "http", request_head(len(audio)), audio[:1])) for _ in range(40)]
+        assert server.request("/analyze", audio)[1]["channels"][0]["label"] == "male"
+        for sender in slow[:8]:
+            sender.sendall(audio[1:-1])
+        server.request("/health")
+        assert "memory for uploads is full" in server.request("/analyze", audio)[1]["error"]
+        slow[0].sendall(audio[-1:])
+        assert b"200 OK" in slow[0].recv(4096)
+    assert wait_until(lambda: server.request("/analyze", audio)[0] == 200)
+
+
+def test_at_shutdown_an_upload_is_finished_or_told_why_not(start_server):
+    server, audio = start_server("--idle-s=600"), wav(SPEECH)
+    with (
+        dial(server, "http", request_head(len(audio)), audio[:-1]) as late,
+        dial(server, "http", request_head(9)) as stuck,
+    ):
+        server.request("/health")
+        server.process.terminate()
+        wait_until(lambda: server.request("/health")[0] == 503)
+        assert server.request("/analyze", b"RIFF") == (503, {"error": "the server is shutting down"})
+        late.sendall(audio[-1:])
+        assert b"200 OK" in late.recv(4096)
+        server.process.terminate()
+        assert b"503" in stuck.recv(4096)
+    assert server.process.wait(20) == 0

@@ -22,7 +22,7 @@ with atheris.instrument_imports(include=["rtmeta.telephony"]):
     from rtmeta.telephony.options import CallOptions
     from rtmeta.telephony.protocols import agi, rtp
     from rtmeta.telephony.protocols.audiosocket import AudioSocket
-    from rtmeta.telephony.protocols.events import AudioFormat, Start, Stop, WireProtocol
+    from rtmeta.telephony.protocols.events import AudioFormat, Start, WireProtocol
     from rtmeta.telephony.protocols.websockets import WEBSOCKET_PROTOCOLS
     from rtmeta.telephony.results import checked_call_id, make_result
     from rtmeta.telephony.transcode import open_transcoder
@@ -43,8 +43,8 @@ def converse(protocol: WireProtocol, messages: list[object]) -> None:
             CallOptions().updated(event.parameters)
         elif isinstance(event, AudioFormat):
             _, transcode = open_transcoder(event)
-        elif not isinstance(event, Stop):
-            assert type(transcode(event) if transcode else event) is bytes
+        elif isinstance(event, bytes) and transcode:
+            assert type(transcode(event)[0]) is bytes
 
 
 @atheris.instrument_func

@@ -1,19 +1,31 @@
 """`rtmeta serve`: the telephony server."""
 
+import os
+from difflib import get_close_matches
 from typing import Annotated, Any
 
 import typer
 
 from rtmeta.cli.console import quiet_libraries
+from rtmeta.core.errors import OptionError
 from rtmeta.extras import needs_extra
 from rtmeta.telephony.options import CallOptions
 from rtmeta.telephony.settings import Settings
 
 _PORTS, _CALLS, _RESULTS, _ACCESS, _LIMITS = "Listening", "Calls", "Results", "Access", "Limits"
+_TEST_SUITE_VARIABLES = {"RTMETA_TEST_DATA", "RTMETA_ASTERISK_ROOT", "RTMETA_SCREENSHOTS"}
 
 
 def _option(name: str, panel: str, text: str, metavar: str | None = None) -> Any:
     return typer.Option(envvar=f"RTMETA_{name.upper()}", rich_help_panel=panel, help=text, metavar=metavar)
+
+
+def _refuse_unknown_variables(known: list[str]) -> None:
+    """A misspelt one would leave a replica without its Redis, or a server without its limit."""
+    for name in sorted(os.environ.keys() - {*known, *_TEST_SUITE_VARIABLES}):
+        if name.startswith("RTMETA_"):
+            likely = get_close_matches(name, known, 1, 0.8)
+            raise OptionError(f"{name} is not a setting: {f'did you mean {likely[0]}?' if likely else 'unset it'}")
 
 
 def command(
@@ -39,7 +51,7 @@ def command(
         float, _option("no_speech_timeout_s", _CALLS, "Give up after this much audio with no speech.")
     ] = CallOptions.no_speech_timeout_s,
     deadline_s: Annotated[
-        float, _option("deadline_s", _CALLS, "Give up after this long by the clock.")
+        float, _option("deadline_s", _CALLS, "Give up this long after the prompt, by the clock.")
     ] = CallOptions.deadline_s,
     branch: Annotated[
         list[str] | None, _option("branch", _RESULTS, "Where /branch sends a label. Repeatable.", "LABEL=URL")
@@ -70,6 +82,7 @@ def command(
     ] = Settings.shutdown_s,
 ) -> None:
     """Hear live calls from Asterisk, Twilio and others, and serve a demo page."""
+    _refuse_unknown_variables([f"RTMETA_{name.upper()}" for name in context.params])
     given = {name: value for name, value in context.params.items() if value not in (None, (), [])}
     call = CallOptions().updated(given)
     settings = Settings(call=call, **{name: value for name, value in given.items() if not hasattr(call, name)})

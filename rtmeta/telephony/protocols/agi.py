@@ -1,9 +1,9 @@
 """Asterisk's FastAGI: a request of `agi_name: value` lines, answered with commands that set channel variables."""
 
-import re
 from dataclasses import dataclass
 from urllib.parse import parse_qsl
 
+from rtmeta.telephony.protocols.dialplan import channel_variables
 from rtmeta.telephony.protocols.events import ProtocolError
 from rtmeta.telephony.results import Result
 
@@ -30,16 +30,4 @@ def parse_request(request: bytes) -> AgiRequest:
 
 def set_variables(result: Result) -> list[bytes]:
     """One command per variable. Asterisk answers each with a line."""
-    variables = {"CALL_ID": result["call_id"], "REASON": result["reason"]}
-    for prefix, decision in [*((f"{name}_", d) for name, d in result["other_models"].items()), ("", result)]:
-        variables |= {f"{prefix}LABEL": decision["label"], f"{prefix}CONFIDENCE": f"{decision['confidence']:.3f}"}
-    return [f'SET VARIABLE RTMETA_{_name(name)} "{_text(value)}"\n'.encode() for name, value in variables.items()]
-
-
-def _name(name: str) -> str:
-    return re.sub(r"[^A-Z0-9]", "_", name.upper())
-
-
-def _text(value: str) -> str:
-    """Labels and ids are users' text, which must end neither this command nor a dialplan argument."""
-    return re.sub(r"[^\w .:+/=@-]", "_", value)
+    return [f'SET VARIABLE {name} "{value}"\n'.encode() for name, value in channel_variables(result).items()]

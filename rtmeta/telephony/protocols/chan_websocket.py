@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from rtmeta.telephony.protocols.audiosocket import RATES_HZ
-from rtmeta.telephony.protocols.events import AudioFormat, Event, Message, ProtocolError
+from rtmeta.telephony.protocols.events import AudioFormat, Event, Message, ProtocolError, keys
 from rtmeta.telephony.protocols.json_protocol import JsonProtocol
 from rtmeta.telephony.results import Result
 
@@ -21,6 +21,11 @@ _PREFIX = "rtmeta_"
 class ChanWebSocket(JsonProtocol):
     name = "asterisk"
     _hang_up = '{"command": "HANGUP"}'
+    ends_on_key = suppresses_silence = True
+
+    @property
+    def may_stay_quiet(self) -> bool:
+        return True
 
     def receive(self, message: Message) -> Sequence[Event]:
         if isinstance(message, str) and message.startswith("MEDIA_START"):
@@ -30,7 +35,7 @@ class ChanWebSocket(JsonProtocol):
 
     def on_json(self, fields: dict[str, Any]) -> Sequence[Event]:
         if fields["event"] != "MEDIA_START":
-            return ()
+            return keys(fields.get("digit")) if fields["event"] == "DTMF_END" else ()
         variables = {name.lstrip("_").lower(): value for name, value in fields.get("channel_variables", {}).items()}
         ours = {name.removeprefix(_PREFIX): value for name, value in variables.items() if name.startswith(_PREFIX)}
         if fields["format"] not in _FORMATS:

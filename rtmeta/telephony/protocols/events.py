@@ -27,10 +27,38 @@ class Start:
 @dataclass(frozen=True)
 class AudioFormat:
     encoding: str
-    """One of the engine's encodings, or "g722"."""
+    """One of the engine's encodings, "g722" or "g729"."""
     sample_rate: int
     channels: int = 1
-    """Interleaved, with the caller first."""
+    """Interleaved, with the caller first and the prompt second."""
+
+
+@dataclass(frozen=True)
+class Prompt:
+    """What is played to the caller, from a track of its own, in the caller's format."""
+
+    audio: bytes
+
+
+@dataclass(frozen=True)
+class PromptMark:
+    is_playing: bool
+
+
+@dataclass(frozen=True)
+class Key:
+    """A key that was signalled beside the audio, once per press."""
+
+    key: str
+
+
+KEYS = "0123456789*#ABCD"
+"""In the order of RFC 4733's event codes."""
+
+
+def keys(text: object) -> Sequence[Key]:
+    """Nothing, unless `text` names one key."""
+    return (Key(key),) if len(key := str(text)) == 1 and key in KEYS else ()
 
 
 @dataclass(frozen=True)
@@ -38,8 +66,8 @@ class Stop:
     """The peer will send no more audio."""
 
 
-Event = Start | AudioFormat | bytes | Stop
-"""In this order. Plain bytes are audio."""
+Event = Start | AudioFormat | bytes | Prompt | PromptMark | Key | Stop
+"""`Start` and `AudioFormat` come first. Plain bytes are audio."""
 
 
 class WireProtocol(ABC):
@@ -47,9 +75,20 @@ class WireProtocol(ABC):
 
     name: ClassVar[str]
     wants_frames: ClassVar[bool] = False
+    ends_on_key: ClassVar[bool] = False
+    """Whether a key ends the listening, unless the call's options say otherwise."""
+    suppresses_silence: ClassVar[bool] = False
+    """Whether packets may stop while the caller is silent."""
+    closes_itself = False
+    """Whether the peer is to close the stream, because it takes our closing for a fault."""
 
     def __init__(self, query: Parameters | None = None) -> None:
         self.query = dict(query or {})
+
+    @property
+    def may_stay_quiet(self) -> bool:
+        """Whether a long time with no message is only a silent caller."""
+        return False
 
     def connect(self) -> Sequence[Event]:
         """What is known before the first message."""
@@ -59,7 +98,7 @@ class WireProtocol(ABC):
     def receive(self, message: Any) -> Sequence[Event]:
         """The events that this message completes. Raises `ProtocolError`, and nothing else, on a malformed one."""
 
-    def flush(self) -> Sequence[bytes]:
+    def flush(self) -> Sequence[Event]:
         """Audio that was held back, now that no more will come."""
         return ()
 

@@ -4,12 +4,13 @@ from binascii import a2b_base64
 from collections.abc import Sequence
 from typing import Any
 
-from rtmeta.telephony.protocols.events import AudioFormat, Event, Parameters, ProtocolError, Stop
+from rtmeta.telephony.protocols.events import AudioFormat, Event, Parameters, Prompt, ProtocolError, Stop, keys
 from rtmeta.telephony.protocols.json_protocol import JsonProtocol, whole_number
 from rtmeta.telephony.protocols.reorder import Reorderer
 
 _ENCODINGS = {"mulaw": "mulaw", "pcmu": "mulaw", "alaw": "alaw", "pcma": "alaw", "l16": "s16le", "g722": "g722"}
 _CALLER_TRACKS = ("inbound", "inbound_track")
+_PROMPT_TRACKS = ("outbound", "outbound_track")
 
 
 class Twilio(JsonProtocol):
@@ -19,9 +20,13 @@ class Twilio(JsonProtocol):
         event = fields["event"]
         if event == "media":
             media = fields["media"]
-            if media.get("track", "inbound") not in _CALLER_TRACKS:
-                return ()
-            return self.on_audio(a2b_base64(media["payload"], strict_mode=True), media)
+            track, audio = media.get("track", "inbound"), a2b_base64(media["payload"], strict_mode=True)
+            if track in _CALLER_TRACKS:
+                return self.on_audio(audio, media)
+            return (Prompt(audio),) if track in _PROMPT_TRACKS else ()
+        if event == "dtmf":
+            dtmf = fields["dtmf"]
+            return keys(dtmf.get("digit")) if dtmf.get("track", "inbound") in _CALLER_TRACKS else ()
         if event == "start":
             return self.on_start(fields["start"])
         return (Stop(),) if event == "stop" else ()
@@ -30,7 +35,9 @@ class Twilio(JsonProtocol):
         raise ProtocolError(f"{self.name} sends no binary messages")
 
     def on_start(self, start: dict[str, Any]) -> Sequence[Event]:
-        media = start["mediaFormat"]
+        media, tracks = start["mediaFormat"], start.get("tracks") or ()
+        # Only a fork has both tracks. It holds no call, and Twilio logs error 31921 if we close it.
+        self.closes_itself = self.name != Plivo.name and any(track in _PROMPT_TRACKS for track in tracks)
         call = self.start(start.get("callSid", start.get("callId")), start.get("customParameters") or {})
         return call, _format(media["encoding"], media["sampleRate"], media.get("channels", 1))
 

@@ -7,7 +7,8 @@ from uuid import uuid4
 
 from rtmeta.core.combination import Evidence
 from rtmeta.core.trace import Trace
-from rtmeta.telephony.protocols.events import AudioFormat, Event, Message, ProtocolError, Stop
+from rtmeta.telephony.options import flag
+from rtmeta.telephony.protocols.events import AudioFormat, Event, Message, PromptMark, ProtocolError, Stop
 from rtmeta.telephony.protocols.json_protocol import JsonProtocol, whole_number
 from rtmeta.telephony.results import Result
 
@@ -23,8 +24,10 @@ class Plain(JsonProtocol):
         return self.start(str(uuid4()), {}), AudioFormat(self.query.get("encoding", "s16le"), rate_hz, channels)
 
     def on_json(self, fields: dict[str, Any]) -> Sequence[Event]:
+        if fields.get("type") == "prompt":
+            return (PromptMark(flag("playing", fields["playing"])),)
         if fields.get("type") != "stop":
-            raise ProtocolError('the only text message is {"type": "stop"}')
+            raise ProtocolError('the type of a text message is "stop" or "prompt"')
         return (Stop(),)
 
     def progress(self, frames: Trace) -> Sequence[Message]:

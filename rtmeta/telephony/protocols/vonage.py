@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from rtmeta.telephony.protocols.events import AudioFormat, Event, ProtocolError
+from rtmeta.telephony.protocols.events import AudioFormat, Event, ProtocolError, keys
 from rtmeta.telephony.protocols.json_protocol import JsonProtocol, whole_number
 
 
@@ -12,7 +12,7 @@ class Vonage(JsonProtocol):
 
     def on_json(self, fields: dict[str, Any]) -> Sequence[Event]:
         if fields.get("event") != "websocket:connected":
-            return ()
+            return keys(fields.get("digit"))
         kind, _, rate = fields["content-type"].lower().replace(" ", "").partition(";rate=")
         if kind != "audio/l16":
             raise ProtocolError("the content-type must be audio/l16")

@@ -1,21 +1,32 @@
 """The one call handler, behind every protocol."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
 from rtmeta.core.decision import UNKNOWN, Decision
 from rtmeta.core.errors import Error
-from rtmeta.core.pcm import BYTES_PER_SAMPLE
 from rtmeta.core.trace import Trace
-from rtmeta.tasks.stream import Stream
-from rtmeta.telephony.protocols.events import AudioFormat, Event, Message, ProtocolError, Start, Stop, WireProtocol
+from rtmeta.telephony.options import MAX_PROMPT_S
+from rtmeta.telephony.protocols.events import (
+    AudioFormat,
+    Event,
+    Key,
+    Message,
+    Prompt,
+    PromptMark,
+    ProtocolError,
+    Start,
+    Stop,
+    WireProtocol,
+)
 from rtmeta.telephony.results import checked_call_id, make_result
+from rtmeta.telephony.server.hearing import Hearing
 from rtmeta.telephony.server.switchboard import Switchboard
-from rtmeta.telephony.transcode import Transcoder, open_transcoder
 
-_TICKS_PER_IDLE_LIMIT = 4
+_TICK_S = 0.2
+_PAUSE_TICKS = 3  # Longer than a busy server leaves a call unread.
 
 
 class Call:
@@ -34,18 +45,17 @@ class Call:
         self._board, self._protocol, self._hand_back = board, protocol, hand_back
         self._id: str | None = None
         self._options = board.settings.call
-        self._format: AudioFormat | None = None
-        self._transcode: Transcoder | None = None
-        self._streams: list[Stream] = []
+        self._hearing: Hearing | None = None
+        self._key: str | None = None
         self._loop = asyncio.get_running_loop()
-        self._connected_at = self._loop.time()
+        self._connected_at = self._prompt_at = self._loop.time()
+        self._is_prompt_playing = False
         self._quiet_ticks = 0
-        self._idle_timer = self._loop.call_later(board.settings.idle_s / _TICKS_PER_IDLE_LIMIT, self._tick)
-        self._deadline_timer = self._loop.call_later(self._options.deadline_s, self.expire)
+        self._tick_timer = self._loop.call_later(_TICK_S, self._tick)
+        self._deadline_timer = self._loop.call_later(self._options.deadline_s, self._check_deadline)
         board.connections.add(self)
         try:
-            for event in protocol.connect():
-                self._handle(event)
+            self._handle_all(protocol.connect())
         except Exception as error:
             self.fail(error)
 
@@ -54,94 +64,118 @@ class Call:
             return
         self._quiet_ticks = 0
         try:
-            for event in self._protocol.receive(message):
-                if type(event) is bytes:
-                    self._hear(event)
-                else:
-                    self._handle(event)
-                if self.is_over:
-                    break
+            self._handle_all(self._protocol.receive(message))
         except Exception as error:
             self.fail(error)
 
-    def _hear(self, audio: bytes) -> None:
-        if not self._streams:
-            raise ProtocolError("audio came before the message that starts the call")
-        self.last_packet_bytes = len(audio)
-        if self._transcode is not None:
-            audio = self._transcode(audio)
-        for stream in self._streams:
-            if stream.push(audio) is not None and stream is self._streams[0]:
-                self.is_over = True
-        if self.is_over:
-            self._conclude(self._decide())
-
-    def audio_until_check(self) -> tuple[int, float]:
-        """The bytes and seconds of audio before which there can be no decision; zero if that is not known."""
-        if not self._streams or self._format is None or self._transcode is not None:
-            return 0, 0
-        size_bytes = self._streams[0].bytes_to_check
-        return size_bytes, size_bytes / BYTES_PER_SAMPLE[self._format.encoding] / self._format.sample_rate
+    def _handle_all(self, events: Iterable[Event]) -> None:
+        for event in events:
+            if self.is_over:
+                return
+            if type(event) is not bytes:
+                self._handle(event)
+            elif self._hearing is None:
+                raise ProtocolError("audio came before the message that starts the call")
+            else:
+                self.last_packet_bytes = len(event)
+                if self._hearing.push(event):
+                    self._conclude(self._hearing.finish())
 
     def _handle(self, event: Event) -> None:
-        if self.is_over:
-            return
-        if isinstance(event, Start) and self._id is None:
-            self._start(event)
-        elif isinstance(event, AudioFormat):
-            self._listen(event)
-        elif isinstance(event, Stop):
-            self.end()
+        match event:
+            case Prompt() if self._hearing is not None:
+                self._hearing.push_prompt(event.audio)
+            case Start() if self._id is None:
+                self._start(event)
+            case AudioFormat() if self._hearing is None or event != self._hearing.wire:
+                self._listen(event)
+            case PromptMark():
+                self.mark_prompt(is_playing=event.is_playing)
+            case Key() if self._ends_on_key():
+                self._key = event.key
+                self.end()
+            case Stop():
+                self.end()
+
+    def _ends_on_key(self) -> bool:
+        return self._protocol.ends_on_key if self._options.end_on_key is None else self._options.end_on_key
 
     def _start(self, start: Start) -> None:
-        call_id = checked_call_id(start.call_id)
-        self._board.claim(call_id)
-        self._id = call_id
-        self._options = self._options.updated(self._board.store.options(call_id)).updated(start.parameters)
-        self._board.admit(call_id, self._options.deadline_s)
-        if self._options.deadline_s != self._board.settings.call.deadline_s:
+        board = self._board
+        self._id = call_id = checked_call_id(start.call_id)
+        board.claim(call_id, self)
+        self._options = self._options.updated(board.store.options(call_id)).updated(start.parameters)
+        board.admit(call_id, self._options.deadline_s)
+        self._is_prompt_playing = self._options.prompt_playing
+        if self._options.deadline_s != board.settings.call.deadline_s:
             self._deadline_timer.cancel()
-            self._deadline_timer = self._loop.call_later(self._options.deadline_s, self.expire)
+            self._deadline_timer = self._loop.call_later(self._options.deadline_s, self._check_deadline)
 
     def _listen(self, wire: AudioFormat) -> None:
         """A change of codec in the middle of a call starts the listening afresh."""
-        if wire == self._format:
-            return
-        heard, self._transcode = open_transcoder(wire)
-        self._format, options = wire, self._options
-        self._streams = [
-            engine.stream(
-                heard.sample_rate,
-                heard.encoding,
-                min_confidence=options.min_confidence if rank == 0 else None,
-                max_speech_s=options.max_speech_s,
-                no_speech_timeout_s=options.no_speech_timeout_s,
-                on_frames=self._report if rank == 0 and self._protocol.wants_frames else None,
-            )
-            for rank, engine in enumerate(self._board.engines.values())
-        ]
+        on_frames = self._report if self._protocol.wants_frames else None
+        self._hearing = Hearing(self._board.engines.values(), wire, self._options, self._note_prompt, on_frames)
+        if self._is_prompt_playing:
+            self._hearing.mark_prompt(is_playing=True)
 
     def _report(self, frames: Trace) -> None:
         self.progress += self._protocol.progress(frames)
 
+    def audio_until_check(self) -> tuple[int, float]:
+        return self._hearing.audio_until_check() if self._hearing else (0, 0)
+
+    def mark_prompt(self, *, is_playing: bool) -> None:
+        if is_playing != self._is_prompt_playing:
+            self._is_prompt_playing = is_playing
+            self._note_prompt()
+            if self._hearing is not None:
+                self._hearing.mark_prompt(is_playing=is_playing)
+
+    def _note_prompt(self) -> None:
+        self._prompt_at = self._loop.time()
+
+    def _check_deadline(self) -> None:
+        """It runs from the end of the prompt."""
+        now = self._loop.time()
+        prompt_end = min(now if self._is_prompt_playing else self._prompt_at, self._connected_at + MAX_PROMPT_S)
+        left_s = prompt_end + self._options.deadline_s - now
+        if left_s < 0.005 or self._id is None:  # A timer may be a little early.
+            self.expire()
+        else:
+            self._board.store.mark_pending(self._id, left_s)
+            self._deadline_timer = self._loop.call_later(left_s, self._check_deadline)
+
     def _tick(self) -> None:
         """Counting ticks spares each packet a look at the clock."""
         self._quiet_ticks += 1
-        if self._quiet_ticks > _TICKS_PER_IDLE_LIMIT and (self._streams or self._id is None):
-            self.end()
-        else:
-            self._idle_timer = self._loop.call_later(self._board.settings.idle_s / _TICKS_PER_IDLE_LIMIT, self._tick)
+        try:
+            if self._has_said_enough() or self._is_idle():
+                self.end()
+            else:
+                self._tick_timer = self._loop.call_later(_TICK_S, self._tick)
+        except Exception as error:
+            self.fail(error)
+
+    def _has_said_enough(self) -> bool:
+        """A phone that sends nothing in silence never shows the engine that its speech has ended."""
+        if self._quiet_ticks != _PAUSE_TICKS or not self._protocol.suppresses_silence:
+            return False
+        return self._hearing is not None and self._hearing.has_label
+
+    def _is_idle(self) -> bool:
+        if (self._quiet_ticks - 1) * _TICK_S < self._board.settings.idle_s:
+            return False
+        return self._id is None or (self._hearing is not None and not self._protocol.may_stay_quiet)
 
     def end(self, *, is_late: bool = False) -> None:
         """Answer on what has been heard."""
         if self.is_over:
             return
         try:
-            for audio in self._protocol.flush():
-                if not self.is_over:
-                    self._hear(audio)
+            self._handle_all(self._protocol.flush())
             if not self.is_over:
-                self._conclude([_too_late(decision) if is_late else decision for decision in self._decide()])
+                decisions = self._hearing.finish() if self._hearing else []
+                self._conclude([_too_late(decision) if is_late else decision for decision in decisions])
         except Exception as error:
             self.fail(error)
 
@@ -151,27 +185,23 @@ class Call:
     def fail(self, error: Exception) -> None:
         if self not in self._board.connections:
             return
-        is_expected = isinstance(error, Error)
-        cause = str(error) if is_expected else "internal error"
-        self._board.report_fault(self._protocol.name, cause, self._id, exception=None if is_expected else error)
+        cause = error if isinstance(error, Error) else Error("internal error")
+        self._board.report_fault(self._protocol.name, str(cause), self._id, exception=None if cause is error else error)
         self._conclude([], cause)
 
-    def _decide(self) -> list[Decision]:
-        return [stream.finish() for stream in self._streams]
-
-    def _conclude(self, decisions: list[Decision], error: str | None = None) -> None:
+    def _conclude(self, decisions: list[Decision], error: Error | None = None) -> None:
         board, protocol, hand_back = self._board, self._protocol, self._hand_back
-        self.is_over, self._streams, self._transcode = True, [], None
-        self._idle_timer.cancel()
+        self.is_over, self._hearing = True, None
+        self._tick_timer.cancel()
         self._deadline_timer.cancel()
         board.connections.discard(self)
         by_model = dict(zip(board.engines, decisions, strict=True)) if decisions else board.nothing_heard
-        result = make_result(self._id or "", "final", by_model, error)
-        if self._id is None:
-            hand_back(protocol.farewell(result))
-        else:
+        result = make_result(self._id or "", "final", by_model, error, self._key)
+        if board.calls.get(result["call_id"]) is self:
             wait_s = self._loop.time() - self._connected_at
-            board.conclude(result, protocol.name, wait_s, lambda stored: hand_back(protocol.farewell(stored)))
+            board.conclude(result, protocol.name, wait_s, lambda answer: hand_back(protocol.farewell(answer)))
+        else:
+            hand_back(protocol.farewell(result))
 
 
 def _too_late(decision: Decision) -> Decision:

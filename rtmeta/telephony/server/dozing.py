@@ -21,13 +21,13 @@ class Dozer:
     """A timer ends the doze of a peer that falls behind real time, whose last message may be a short goodbye."""
 
     def __init__(self, board: Switchboard, transport: asyncio.BaseTransport) -> None:
-        self._call_ids, self._loop = board.call_ids, asyncio.get_running_loop()
+        self._calls, self._loop = board.calls, asyncio.get_running_loop()
         self._transport, self._socket = transport, transport.get_extra_info("socket")
         self._low_water_bytes = 1
         self._alarm: asyncio.TimerHandle | None = None
 
     def doze(self, call: Call, wire_bytes_per_audio_byte: float = 1, bytes_in_hand: int = 0) -> None:
-        if len(self._call_ids) < MIN_CALLS or sys.platform != "linux":
+        if len(self._calls) < MIN_CALLS or sys.platform != "linux":
             return self.wake()
         audio_bytes, audio_s = call.audio_until_check()
         wire_bytes = int(audio_bytes * wire_bytes_per_audio_byte) - bytes_in_hand

@@ -2,24 +2,46 @@
 
 import json
 import logging
+import os
+import queue
 import re
 import sys
+import threading
 import traceback
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 
+from prometheus_client import Counter
+
 from rtmeta.telephony.results import UUID_PATTERN
 
-# Operators may choose their own ids, and may choose phone numbers; so only the platforms' opaque ones are logged.
-_OPAQUE_ID = re.compile(rf"{UUID_PATTERN.pattern}|CA[0-9a-f]{{32}}|v\d:[\w-]{{20,}}|rtp-\d+-\d+", re.IGNORECASE)
+_MAX_WAITING_LINES = 10_000
+_LAST_WRITES_S = 1.0
+_ASTERISK_ID = r"([a-z][\w.-]*-)?\d{10}\.\d+"
+_PLATFORM_ID = re.compile(
+    rf"{UUID_PATTERN.pattern}|{_ASTERISK_ID}|(CA)?[0-9a-f]{{32}}|v\d:[\w=-]{{20,}}|rtp-\d+-\d+", re.IGNORECASE
+)
+_MIN_PHONE_DIGITS = 7
+
+DROPPED_LINES = Counter("rtmeta_log_lines_dropped", "Lines that standard error did not take", registry=None)
+_lines: queue.SimpleQueue[str | None] = queue.SimpleQueue()
 
 
 def log_event(event: str, call_id: str | None = None, *, exception: Exception | None = None, **fields: object) -> None:
     """Written directly: a `logging` record per call would take a twentieth of a busy server's time."""
-    if call_id and _OPAQUE_ID.fullmatch(call_id):
-        fields["call_id"] = call_id
+    if call_id:
+        fields["call_id"] = _masked(call_id)
     _write("error" if exception else "warning" if "cause" in fields else "info", event, fields, exception)
+
+
+def _masked(call_id: str) -> str:
+    """Operators may choose their own ids, and may choose a phone number or an address."""
+    if _PLATFORM_ID.fullmatch(call_id):
+        return call_id
+    call_id = re.sub(r".*@", "*@", call_id)
+    return re.sub(r"\d", "#", call_id) if sum(map(str.isdigit, call_id)) >= _MIN_PHONE_DIGITS else call_id
 
 
 def _write(level: str, event: str, fields: dict[str, object], exception: BaseException | None) -> None:
@@ -27,8 +49,21 @@ def _write(level: str, event: str, fields: dict[str, object], exception: BaseExc
     if exception:  # Its text may quote a request, so only its kind and its place are kept.
         line["exception"] = type(exception).__name__
         line["at"] = [f"{Path(at.filename).name}:{at.lineno}" for at in traceback.extract_tb(exception.__traceback__)]
-    with suppress(OSError):  # A full disk or a closed pipe must not cost a call.
-        sys.stderr.write(json.dumps(line) + "\n")
+    if _lines.qsize() < _MAX_WAITING_LINES:
+        _lines.put(json.dumps(line) + "\n")
+    else:
+        DROPPED_LINES.inc()
+
+
+def _write_lines(descriptor: int) -> None:
+    """Past Python's buffer, whose lock a stuck write would hold against the program's exit."""
+    while (line := _lines.get()) is not None:
+        try:
+            data = line.encode()
+            while data:
+                data = data[os.write(descriptor, data) :]
+        except OSError:
+            DROPPED_LINES.inc()
 
 
 class _LibraryLogs(logging.Handler):
@@ -41,5 +76,15 @@ class _LibraryLogs(logging.Handler):
         )
 
 
-def capture_library_logs() -> None:
+@contextmanager
+def writing_logs() -> Iterator[None]:
+    """From a thread, so that a reader who stops reading holds up no call."""
     logging.basicConfig(level=logging.WARNING, handlers=[_LibraryLogs()], force=True)
+    logging.captureWarnings(True)
+    writer = threading.Thread(target=_write_lines, args=(sys.stderr.fileno(),), daemon=True)
+    writer.start()
+    try:
+        yield
+    finally:
+        _lines.put(None)
+        writer.join(_LAST_WRITES_S)

@@ -17,12 +17,13 @@ from rtmeta.bundled import DEFAULT_MODEL
 from rtmeta.core.decision import UNKNOWN
 from rtmeta.core.errors import OptionError
 from rtmeta.engine import Engine
-from rtmeta.telephony.server.logs import capture_library_logs, log_event
+from rtmeta.telephony.server.logs import log_event, writing_logs
 from rtmeta.telephony.server.routes import build_app
 from rtmeta.telephony.server.store import Store
 from rtmeta.telephony.server.switchboard import Switchboard
 from rtmeta.telephony.server.tcp import AudioSocketConnection, answer_agi
 from rtmeta.telephony.server.udp import RtpListener
+from rtmeta.telephony.server.versions import Versions
 from rtmeta.telephony.settings import LINGER_S, Settings
 from rtmeta.warmup import warm_up
 
@@ -31,23 +32,24 @@ _UDP_BUFFER_BYTES = 4 << 20
 
 
 def run(settings: Settings) -> None:
-    """Serve until SIGTERM or Ctrl-C."""
-    engines = _load_engines(settings)
-    capture_library_logs()
-    if sys.platform == "win32":
-        asyncio.run(_serve(settings, engines))
-    else:
-        import resource
+    """Serve until SIGTERM, SIGHUP or Ctrl-C."""
+    models = {Path(model).stem: model for model in settings.model or [DEFAULT_MODEL]}
+    serve = partial(_serve, settings, _load_engines(settings, models), Versions.of(models))
+    with writing_logs():
+        if sys.platform == "win32":
+            asyncio.run(serve())
+        else:
+            import resource
 
-        import uvloop
+            import uvloop
 
-        with suppress(OSError, ValueError):  # A call is a file descriptor, and the usual soft limit is 1,024.
-            resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
-        uvloop.run(_serve(settings, engines))
+            with suppress(OSError, ValueError):  # A call is a file descriptor, and the usual soft limit is 1,024.
+                resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+            uvloop.run(serve())
 
 
-def _load_engines(settings: Settings) -> dict[str, Engine]:
-    engines = {Path(model).stem: Engine(model) for model in settings.model or [DEFAULT_MODEL]}
+def _load_engines(settings: Settings, models: Mapping[str, str]) -> dict[str, Engine]:
+    engines = {name: Engine(model) for name, model in models.items()}
     if len(engines) < len(settings.model):
         raise OptionError("two --model options have the same name")
     labels = (*next(iter(engines.values())).labels, UNKNOWN)
@@ -58,24 +60,33 @@ def _load_engines(settings: Settings) -> dict[str, Engine]:
     return engines
 
 
-async def _serve(settings: Settings, engines: Mapping[str, Engine]) -> None:
-    loop = asyncio.get_running_loop()
-    signals: asyncio.Queue[None] = asyncio.Queue()
-    with suppress(NotImplementedError):  # Windows has only Ctrl-C, which cancels this task.
+def _watch_signals() -> tuple[asyncio.Event, asyncio.Event]:
+    """Set at the first signal, and at the second."""
+    drain, hurry = asyncio.Event(), asyncio.Event()
+    if sys.platform != "win32":  # It has only Ctrl-C, which cancels the main task.
+        loop = asyncio.get_running_loop()
         for number in (signal.SIGINT, signal.SIGTERM):
-            loop.add_signal_handler(number, signals.put_nowait, None)
+            loop.add_signal_handler(number, lambda: (hurry if drain.is_set() else drain).set())
+        if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as under nohup
+            loop.add_signal_handler(signal.SIGHUP, drain.set)  # A closing terminal may send two.
+    return drain, hurry
+
+
+async def _serve(settings: Settings, engines: Mapping[str, Engine], versions: Versions) -> None:
+    drain, hurry = _watch_signals()
     async with AsyncExitStack() as cleanup:
         store = await _open_store(settings)
         cleanup.push_async_callback(store.close)
-        board = Switchboard(settings, engines, store)
+        board = Switchboard(settings, engines, store, versions)
         try:
             ports = await _listen(board, cleanup)
             gc.freeze()  # Or each full collection would walk all of numba, and stall the calls meanwhile.
             host = f"[{settings.host}]" if ":" in settings.host else settings.host
-            log_event("listening", url=f"http://{host}:{ports['port']}/", **ports, models=list(engines))
-            await signals.get()
-            log_event("draining", calls=len(board.call_ids))
-            endings = [asyncio.create_task(board.drain()), asyncio.create_task(signals.get())]
+            url = f"http://{host}:{ports['port']}/"
+            log_event("listening", url=url, **ports, models=list(engines), **vars(versions))
+            await drain.wait()
+            log_event("draining", calls=len(board.calls))
+            endings = [asyncio.create_task(board.drain()), asyncio.create_task(hurry.wait())]
             await asyncio.wait(endings, timeout=settings.shutdown_s, return_when=asyncio.FIRST_COMPLETED)
         finally:
             await board.close()

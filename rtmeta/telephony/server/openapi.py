@@ -7,6 +7,7 @@ from rtmeta.core.decision import Reason
 from rtmeta.telephony.options import RANGES, CallOptions
 from rtmeta.telephony.protocols.branching import BRANCHINGS
 from rtmeta.telephony.protocols.websockets import WEBSOCKET_PROTOCOLS
+from rtmeta.telephony.refusals import ErrorCode
 from rtmeta.telephony.results import FORMAT_VERSION, MAX_ID_CHARACTERS, Status
 
 Json = dict[str, Any]
@@ -34,7 +35,9 @@ def _query(**schemas: Json) -> list[Json]:
 
 
 def _numbers(*names: str) -> list[Json]:
-    return _query(**{name: {**_NUMBER, "minimum": RANGES[name][0], "maximum": RANGES[name][1]} for name in names})
+    """Or flags, if they have no range."""
+    ranges = {name: {**_NUMBER, "minimum": low, "maximum": high} for name, (low, high) in RANGES.items()}
+    return _query(**{name: ranges.get(name, {"type": "boolean"}) for name in names})
 
 
 def _operation(summary: str, replies: dict[int, Json], parameters: list[Json] | None = None, **more: Any) -> Json:
@@ -57,7 +60,9 @@ def _schemas() -> Json:
         version={"const": FORMAT_VERSION},
         call_id=_TEXT,
         status={"enum": get_args(Status)},
+        key={"type": ["string", "null"]},
         error={"type": ["string", "null"]},
+        error_code={"enum": [*get_args(ErrorCode), None]},
     )
     return {
         "Decision": decision,
@@ -76,7 +81,7 @@ def _calls() -> Json:
             "A call's result", replies, [call_id, *_numbers("wait"), *_query(format={"enum": ["json", "text"]})]
         ),
         "put": _operation(
-            "Set the options of a call that is about to start, or name the sender of its RTP",
+            "Set the options of a call that is about to start, mark its prompt, or name the sender of its RTP",
             {204: {"description": "Done"}},
             [call_id, *_numbers(*CallOptions.__dataclass_fields__), *_query(rtp_source=_TEXT)],
         ),
@@ -96,7 +101,8 @@ def _analyze() -> Json:
 
 def describe_api() -> Json:
     models = _map_of({"type": "array", "items": _TEXT})
-    health = _object(status={"enum": ["ok", "degraded", "draining"]}, models=models)
+    status = {"enum": ["ok", "degraded", "draining"]}
+    health = _object(status=status, models=models, version=_TEXT, model_versions=_map_of(_TEXT))
     states = {200: _reply("In service", health), 503: _reply("Shutting down", health)}
     paths = {
         "/health": {"get": _operation("Health, and each model's labels", states, security=[])},
@@ -104,9 +110,16 @@ def describe_api() -> Json:
         "/analyze": {"post": _analyze()},
         "/calls/{call_id}": _calls(),
     }
+    variables = {200: _reply("Channel variables, as the argument of Asterisk's MSet", _TEXT, "text/plain")}
+    for step, summary, numbers in (
+        ("start", "Reserve a call that is about to start", CallOptions.__dataclass_fields__),
+        ("result", "A call's result", ["wait"]),
+    ):
+        parameters = [*_query(call_id=_TEXT), *_numbers(*numbers)]
+        paths[f"/dialplan/{step}"] = {"post": _operation(summary, variables, parameters)}
     for platform, branching in BRANCHINGS.items():
         replies = {200: _reply("A redirect", {}, branching.content_type), 204: {"description": "Not yet"}}
-        parameters = [*_numbers("wait"), *_query(call_id=_TEXT)]
+        parameters = [*_numbers("wait"), *_query(call_id=_TEXT), *(_query(stream=_TEXT) if branching.has_forks else ())]
         operation = _operation(f"Send a {platform} call on to its label's address", replies, parameters)
         paths[f"/branch/{platform}"] = {"get": operation, "post": operation}
     for protocol in WEBSOCKET_PROTOCOLS:

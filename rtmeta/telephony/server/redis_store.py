@@ -11,7 +11,7 @@ from redis.asyncio import BlockingConnectionPool, Redis
 from redis.exceptions import AuthenticationError, NoPermissionError, RedisError
 
 from rtmeta.core.errors import Error, OptionError
-from rtmeta.telephony.results import FORMAT_VERSION, Result
+from rtmeta.telephony.results import FORMAT_VERSION, Result, upgraded
 from rtmeta.telephony.server.logs import log_event
 from rtmeta.telephony.server.store import Store
 from rtmeta.telephony.server.tasks import Tasks
@@ -40,7 +40,6 @@ class RedisStore(Store):
         self._ttl_ms = math.ceil(1000 * ttl_s)
         self._tasks = Tasks()
         self._is_subscribed = asyncio.Event()
-        self._was_reachable = True
         self._last_failure: Exception | None = None
 
     async def connect(self) -> Self:
@@ -59,11 +58,11 @@ class RedisStore(Store):
             async with asyncio.timeout(_TIMEOUT_S):
                 answer = await request
         except (OSError, RedisError) as error:
-            if self._was_reachable:
+            if self.is_reachable:
                 log_event("redis_unreachable", cause=type(error).__name__)
-            self._was_reachable = False
+            self.is_reachable = False
             return None
-        self._was_reachable = True
+        self.is_reachable = True
         return answer
 
     async def put(self, result: Result) -> Result:
@@ -80,7 +79,10 @@ class RedisStore(Store):
         return earlier or await super().put(result)
 
     async def _fetch(self, call_id: str) -> Result | None:
-        return self.recall(call_id) or _parse(await self._ask(self._redis.get(f"{_PREFIX}result:{call_id}")))
+        if own := self.recall(call_id):
+            return own
+        shared = _parse(await self._ask(self._redis.get(f"{_PREFIX}result:{call_id}")))
+        return shared and upgraded(shared)
 
     async def set_options(self, call_id: str, options: Mapping[str, float]) -> None:
         """Every replica is told now, so that none has to ask Redis when a call starts."""
@@ -116,7 +118,7 @@ class RedisStore(Store):
                 self._wake(call_id)
         elif news := _parse(message["data"]):
             if "options" in news:
-                await super().set_options(news["call_id"], news["options"])
+                self.keep_options(news["call_id"], news["options"])
             else:
                 self._wake(news["call_id"])
 

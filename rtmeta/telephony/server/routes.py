@@ -16,14 +16,17 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from rtmeta.core.decision import UNKNOWN
 from rtmeta.core.errors import Error, OptionError
 from rtmeta.telephony.options import chosen_options, number
-from rtmeta.telephony.protocols.branching import BRANCHINGS
+from rtmeta.telephony.protocols.branching import BRANCHINGS, MAX_BRANCH_WAIT_S, keep_listening, stop_fork, with_key
+from rtmeta.telephony.protocols.dialplan import assignments
+from rtmeta.telephony.protocols.events import keys
 from rtmeta.telephony.protocols.json_protocol import whole_number
 from rtmeta.telephony.protocols.websockets import WEBSOCKET_PROTOCOLS
-from rtmeta.telephony.results import checked_call_id
+from rtmeta.telephony.refusals import UnavailableError
+from rtmeta.telephony.results import checked_call_id, make_result
 from rtmeta.telephony.server import access
 from rtmeta.telephony.server.logs import log_event
 from rtmeta.telephony.server.openapi import describe_api
-from rtmeta.telephony.server.switchboard import BusyError, Switchboard
+from rtmeta.telephony.server.switchboard import Switchboard
 from rtmeta.telephony.server.udp import RtpListener
 from rtmeta.telephony.server.uploads import Uploads
 from rtmeta.telephony.server.websocket import serve_call
@@ -58,6 +61,7 @@ def build_app(board: Switchboard, rtp: RtpListener | None) -> web.Application:
             web.post("/analyze", Uploads(board).analyze),
             web.get("/calls/{call_id:.+}", api.get_call),
             web.put("/calls/{call_id:.+}", api.put_call),
+            web.post("/dialplan/{step:start|result}", api.dialplan),
         ]
     )
     for platform in BRANCHINGS:
@@ -105,7 +109,7 @@ class _Api:
             if status in (401, 403):
                 log_event("refused", route=route, cause=cause)
         except Error as error:
-            status, cause = 503 if isinstance(error, BusyError) else 400, str(error)
+            status, cause = 503 if isinstance(error, UnavailableError) else 400, str(error)
         except TimeoutError:
             status, cause = 408, "the request's body did not arrive in time"
         except (ConnectionError, HttpProcessingError, web.RequestPayloadError):
@@ -138,9 +142,11 @@ class _Api:
         board = self._board
         status = "draining" if board.is_draining else "ok" if await board.store.is_healthy() else "degraded"
         models = {name: engine.labels for name, engine in board.engines.items()}
-        return web.json_response({"status": status, "models": models}, status=503 if board.is_draining else 200)
+        health = {"status": status, "models": models, **vars(board.versions)}
+        return web.json_response(health, status=503 if board.is_draining else 200)
 
     async def metrics(self, request: web.Request) -> web.Response:
+        self._board.metrics.redis_up.set(await self._board.store.is_healthy())
         body = generate_latest(self._board.metrics.registry)
         return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE_LATEST})
 
@@ -167,6 +173,21 @@ class _Api:
             self._rtp.expect(*self._rtp_source(str(fields["rtp_source"])), call_id, options)
         return web.Response(status=204)
 
+    async def dialplan(self, request: web.Request) -> web.Response:
+        """For Asterisk's CURL(), which has a time limit where FastAGI has none. A refusal is variables too."""
+        board, fields, call_id = self._board, await self._fields(request), ""
+        try:
+            call_id = checked_call_id(fields.get("call_id"))
+            if request.match_info["step"] == "start":
+                board.reserve(call_id, chosen_options(fields))
+                result = make_result(call_id, "pending", board.nothing_heard)
+            else:
+                result = await board.look_up(call_id, number("wait", fields.get("wait", 0)))
+        except Error as error:
+            board.report_fault("dialplan", str(error), call_id)
+            result = make_result(call_id, "not_found", board.nothing_heard, error)
+        return web.Response(text=assignments(result))
+
     def _rtp_source(self, text: str) -> tuple[str, int]:
         host, _, port = text.rpartition(":")
         try:
@@ -182,16 +203,23 @@ class _Api:
         branches, branching = self._settings.branches, BRANCHINGS[platform]
         if not branches:
             raise web.HTTPNotFound(text="start the server with --branch LABEL=URL")
+        fork = request.query.get("stream") if branching.has_forks else None
+        label, key = UNKNOWN, None
         try:
             fields = await self._fields(request)
             if not branching.wants_reply(fields):
                 return web.Response(status=204)
-            call_id = request.query.get("call_id") or branching.call_id(fields)
-            label = (await self._board.look_up(call_id, number("wait", request.query.get("wait", 0))))["label"]
+            key = next((pressed.key for pressed in keys(fields.get("Digits"))), None)
+            wait_s = 0 if key else min(number("wait", request.query.get("wait", 0)), MAX_BRANCH_WAIT_S)
+            result = await self._board.look_up(request.query.get("call_id") or branching.call_id(fields), wait_s)
+            label, key = result["label"], key or result["key"]
+            if fork and not key and result["status"] == "pending":
+                own_url = (self._settings.public_url or "").rstrip("/") + request.raw_path
+                return web.Response(text=keep_listening(own_url), content_type=branching.content_type)
         except OptionError as error:
             self._board.report_fault(platform, str(error))
-            label = UNKNOWN
-        reply = branching.redirect(branches.get(label, branches[UNKNOWN]), label)
+        url = with_key(branches.get(label, branches[UNKNOWN]), key)
+        reply = stop_fork(fork, url) if fork else branching.redirect(url, label)
         return web.Response(text=reply, content_type=branching.content_type)
 
 

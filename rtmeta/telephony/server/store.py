@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections import OrderedDict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 
 import orjson
@@ -40,6 +40,10 @@ class Store:
     def __init__(self, ttl_s: float, capacity: int) -> None:
         self._results, self._options = _Expiring(ttl_s, capacity), _Expiring(ttl_s, capacity)
         self._waiters: dict[str, set[asyncio.Event]] = {}
+        self._may_wait = True
+        self.on_options: Callable[[str, Mapping[str, float]], object] = lambda call_id, options: None
+        self.is_reachable = True
+        """Whether the last request for what other replicas know was answered."""
 
     def recall(self, call_id: str) -> Result | None:
         """The result, if this process holds it."""
@@ -60,6 +64,8 @@ class Store:
         try:
             give_up_at = time.monotonic() + wait_s
             while not (result := await self._fetch(call_id)) and (left_s := give_up_at - time.monotonic()) > 0:
+                if not self._may_wait:
+                    break
                 with suppress(TimeoutError):
                     await asyncio.wait_for(news.wait(), left_s)
                 news.clear()
@@ -68,6 +74,12 @@ class Store:
             self._waiters[call_id].discard(news)
             if not self._waiters[call_id]:
                 del self._waiters[call_id]
+
+    def stop_waiting(self) -> None:
+        """Have every `get` answer now."""
+        self._may_wait = False
+        for call_id in self._waiters:
+            self._wake(call_id)
 
     async def _fetch(self, call_id: str) -> Result | None:
         return self.recall(call_id)
@@ -79,9 +91,14 @@ class Store:
     def options(self, call_id: str) -> Mapping[str, float]:
         return self._options.get(call_id) or {}
 
+    def keep_options(self, call_id: str, options: Mapping[str, float]) -> None:
+        """Add to those of a call in this process, whose protocol may have no way to carry them."""
+        self._options.set(call_id, {**self.options(call_id), **options})
+        self.on_options(call_id, options)
+
     async def set_options(self, call_id: str, options: Mapping[str, float]) -> None:
-        """For a call that is about to start, over a protocol that cannot carry options itself."""
-        self._options.set(call_id, options)
+        """The same for a call on any replica."""
+        self.keep_options(call_id, options)
 
     def mark_pending(self, call_id: str, deadline_s: float) -> None:
         """Tell other replicas that this call is being heard. Alone, there is nobody to tell."""

@@ -10,10 +10,11 @@ from rtmeta.telephony.options import chosen_options, number
 from rtmeta.telephony.protocols import agi
 from rtmeta.telephony.protocols.audiosocket import AudioSocket
 from rtmeta.telephony.protocols.events import Message, ProtocolError
+from rtmeta.telephony.refusals import BusyError
 from rtmeta.telephony.results import checked_call_id
 from rtmeta.telephony.server.call import Call
 from rtmeta.telephony.server.dozing import Dozer
-from rtmeta.telephony.server.switchboard import BusyError, Switchboard
+from rtmeta.telephony.server.switchboard import Switchboard
 from rtmeta.telephony.settings import LINGER_S
 
 
@@ -36,10 +37,13 @@ class AudioSocketConnection(asyncio.Protocol):
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
         if not _turned_away(self._board, transport, AudioSocket.name):
-            self._parser, self._dozer = AudioSocket(), Dozer(self._board, transport)
+            self._parser, self._dozer = AudioSocket(self._is_stereo), Dozer(self._board, transport)
             self._call = Call(self._board, self._parser, self._hand_back)
             if len(self._board.connections) > self._board.max_connections:
                 self._call.fail(BusyError("the server is at its limit of connections"))
+
+    def _is_stereo(self, call_id: str) -> bool:
+        return bool(self._board.store.options(call_id).get("stereo"))
 
     def data_received(self, data: bytes) -> None:
         if self._call is not None:

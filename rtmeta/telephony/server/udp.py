@@ -7,9 +7,10 @@ from typing import Any
 
 from rtmeta.telephony.protocols.events import Parameters, ProtocolError, Start
 from rtmeta.telephony.protocols.rtp import BYE, REPORT, Rtp, parse_packet, payload_formats
+from rtmeta.telephony.refusals import BusyError, DuplicateError
 from rtmeta.telephony.server.call import Call
 from rtmeta.telephony.server.logs import log_event
-from rtmeta.telephony.server.switchboard import BusyError, Switchboard
+from rtmeta.telephony.server.switchboard import Switchboard
 from rtmeta.telephony.settings import plain_address
 
 _NEVER_AUDIO = (BYE, REPORT, 13)  # 13 is comfort noise.
@@ -35,8 +36,8 @@ class RtpListener(asyncio.DatagramProtocol):
         """Start a call whose audio will come from this address. Its deadline runs from now."""
         if len(self._flows) >= self._board.max_connections:
             raise BusyError("the server is at its limit of RTP senders")
-        if call_id in self._board.call_ids:
-            raise BusyError("a call with this id is in progress")
+        if call_id in self._board.calls or self._board.store.recall(call_id):
+            raise DuplicateError(is_finished=call_id not in self._board.calls)
         if earlier := self._flows.get(key := (plain_address(host), port)):
             earlier.call.end()
         self._open(key, Start(call_id, parameters))

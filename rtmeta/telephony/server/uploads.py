@@ -1,13 +1,10 @@
-"""Analyse an uploaded recording as it arrives, in memory and off the event loop."""
+"""Take an uploaded recording into memory, within limits of size and time, and analyse it off the event loop."""
 
 import asyncio
-import socket
-import threading
-import time
+import io
 from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager, suppress
-from functools import partial
+from contextlib import contextmanager
 from typing import Any
 
 from aiohttp import BodyPartReader, web
@@ -17,104 +14,109 @@ from rtmeta.core.compiled import Floats
 from rtmeta.core.errors import AudioError, OptionError
 from rtmeta.engine import decide_channels
 from rtmeta.telephony.protocols.json_protocol import whole_number
+from rtmeta.telephony.refusals import BusyError, DrainingError
 from rtmeta.telephony.results import describe
-from rtmeta.telephony.server.arriving import Arriving, Opener, as_file, gathered
-from rtmeta.telephony.server.switchboard import BusyError, Switchboard
+from rtmeta.telephony.server.switchboard import Switchboard
 
-MAX_UPLOADS = 8
+FULL_UPLOADS_IN_MEMORY = 8
 MAX_UPLOAD_S = 300
 MAX_AUDIO_HOURS = 12  # Summed over channels. A small file can hold weeks of compressed silence.
 _CHUNK_BYTES = 1 << 18
-_Read = Callable[[int], Awaitable[bytes]]
-_Channels = list[dict[str, Any]]
+
+
+class _Upload(io.BytesIO):
+    name = ""  # Its suffix is all that describes headerless audio.
+    size_bytes = 0
+    is_abandoned = False
+    timeout: asyncio.Timeout
+
+    def expire(self) -> None:
+        self.is_abandoned = True
+        if not self.timeout.expired():
+            self.timeout.reschedule(0)
 
 
 class Uploads:
+    """The limit is on bytes held, not on senders, so that slow ones keep nobody out."""
+
     def __init__(self, board: Switchboard) -> None:
         self._board = board
         self._max_bytes = int(board.settings.max_upload_mb * 1e6)
-        self._workers = ThreadPoolExecutor(MAX_UPLOADS)
-        self._turn = threading.Lock()  # Only one of them computes at a time: live calls come first.
-        self._in_progress = 0
+        self._held_bytes = 0
+        self._worker = ThreadPoolExecutor(1)  # Live calls come first.
 
     async def analyze(self, request: web.Request) -> web.Response:
-        min_confidence = self._board.settings.call.updated(request.query).min_confidence
-        rate_hz = whole_number(request.query["sample_rate"], "sample_rate") if "sample_rate" in request.query else None
-        open_recording = partial(open_audio, sample_rate=rate_hz, encoding=request.query.get("encoding"))
+        board, query = self._board, request.query
+        min_confidence = board.settings.call.updated(query).min_confidence
+        rate_hz = whole_number(query["sample_rate"], "sample_rate") if "sample_rate" in query else None
         self._check_size(request.content_length or 0)
-        if self._in_progress >= MAX_UPLOADS:
-            raise BusyError(f"the server is at its limit of {MAX_UPLOADS} uploads at a time")
-        self._in_progress += 1
+        if board.is_draining:
+            raise DrainingError
+        if len(board.uploads) >= board.max_connections:
+            raise BusyError("the server is at its limit of connections")
+        board.uploads.add(upload := _Upload())
         try:
-            name, read = await asyncio.wait_for(_find_file(request), self._board.settings.idle_s)
-            channels = await self._relay(name, read, partial(self._hear, open_recording, min_confidence))
-            return web.json_response({"channels": channels})
+            async with asyncio.timeout(MAX_UPLOAD_S) as upload.timeout:
+                await self._receive(request, upload)
+                if not upload.is_abandoned:
+                    upload.timeout.reschedule(None)
+                hearing = self._worker.submit(self._hear, upload, rate_hz, query.get("encoding"), min_confidence)
+                return web.json_response({"channels": await asyncio.wrap_future(hearing)})
+        except TimeoutError:
+            if upload.is_abandoned:
+                raise DrainingError from None
+            raise
         finally:
-            self._in_progress -= 1
+            upload.is_abandoned = True
+            board.uploads.discard(upload)
+            self._held_bytes -= upload.size_bytes
+
+    async def _receive(self, request: web.Request, upload: _Upload) -> None:
+        idle_s = self._board.settings.idle_s
+        with _refusing_broken_forms():
+            upload.name, read = await asyncio.wait_for(_find_file(request), idle_s)
+            while chunk := await asyncio.wait_for(read(_CHUNK_BYTES), idle_s):
+                upload.size_bytes += len(chunk)
+                self._held_bytes += len(chunk)
+                self._check_size(upload.size_bytes)
+                if self._held_bytes > FULL_UPLOADS_IN_MEMORY * self._max_bytes:
+                    raise BusyError("the server's memory for uploads is full: try again shortly")
+                upload.write(chunk)
 
     def _check_size(self, size_bytes: int) -> None:
         if size_bytes > self._max_bytes:
             limit = f"the upload is over the limit of {self._board.settings.max_upload_mb:g} MB"
             raise web.HTTPRequestEntityTooLarge(self._max_bytes, size_bytes, text=limit)
 
-    async def _relay(self, name: str, read: _Read, hear: Callable[[Arriving], _Channels]) -> _Channels:
-        """A socket pair holds a fast sender back, and always tells the worker of the end."""
-        outlet, inlet = socket.socketpair()
-        outlet.setblocking(False)
-        upload = Arriving(name, inlet, self._turn)
-        hearing = asyncio.get_running_loop().run_in_executor(self._workers, hear, upload)
-        try:
-            await self._pump(read, outlet)
-            outlet.close()
-            return await hearing
-        finally:
-            upload.is_abandoned = True
-            outlet.close()
-            await asyncio.gather(hearing, return_exceptions=True)
-
-    async def _pump(self, read: _Read, outlet: socket.socket) -> None:
-        """To the end, although the worker may stop sooner: a client that is still sending would miss its answer."""
-        size_bytes, patience_s = 0, float(MAX_UPLOAD_S)
-        while True:
-            asked_at = time.monotonic()
-            with _refusing_broken_forms():
-                async with asyncio.timeout(min(self._board.settings.idle_s, patience_s)):
-                    chunk = await read(_CHUNK_BYTES)
-            if not chunk:
-                return
-            patience_s -= time.monotonic() - asked_at  # Waiting for the worker is not the sender's fault.
-            self._check_size(size_bytes := size_bytes + len(chunk))
-            with suppress(OSError):
-                await asyncio.get_running_loop().sock_sendall(outlet, chunk)
-
-    def _hear(self, open_recording: Opener, min_confidence: float | None, upload: Arriving) -> _Channels:
+    def _hear(
+        self, upload: _Upload, rate_hz: int | None, encoding: str | None, min_confidence: float | None
+    ) -> list[dict[str, Any]]:
         engines = self._board.engines
         judges = [(e, e.min_confidence(None if rank else min_confidence)) for rank, e in enumerate(engines.values())]
-        with closing(upload), self._turn, open_recording(as_file(upload, open_recording)) as recording:
-            recording.blocks = _while_wanted(upload, gathered(recording.blocks), recording.sample_rate)
+        with upload, open_audio(upload, sample_rate=rate_hz, encoding=encoding) as recording:
+            recording.blocks = _while_wanted(upload, recording.blocks, recording.sample_rate)
             channels = decide_channels(recording, recording.select(None), judges)
         return [describe(dict(zip(engines, decisions, strict=True))) for decisions in channels]
 
 
-def _while_wanted(upload: Arriving, blocks: Iterator[Floats], rate_hz: int) -> Iterator[Floats]:
+def _while_wanted(upload: _Upload, blocks: Iterator[Floats], rate_hz: int) -> Iterator[Floats]:
     samples_left = MAX_AUDIO_HOURS * 3600 * rate_hz
     for block in blocks:
         if upload.is_abandoned:
-            return
+            raise DrainingError
         if (samples_left := samples_left - block.size) < 0:
             raise AudioError(f"the recording is over the limit of {MAX_AUDIO_HOURS} hours, all channels summed")
         yield block
 
 
-async def _find_file(request: web.Request) -> tuple[str, _Read]:
+async def _find_file(request: web.Request) -> tuple[str, Callable[[int], Awaitable[bytes]]]:
     """Its name, if it has one, and the way to its bytes."""
     if request.content_type != "multipart/form-data":
         return "", request.content.read
-    with _refusing_broken_forms():
-        async for part in await request.multipart():
-            if isinstance(part, BodyPartReader) and part.filename is not None:
-                return part.filename, part.read_chunk
-        raise ValueError("no file")
+    async for part in await request.multipart():
+        if isinstance(part, BodyPartReader) and part.filename is not None:
+            return part.filename, part.read_chunk
+    raise ValueError("no file")
 
 
 @contextmanager

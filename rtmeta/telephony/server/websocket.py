@@ -6,12 +6,14 @@ from contextlib import suppress
 
 from aiohttp import WSMsgType, web
 
+from rtmeta.telephony.options import MAX_PROMPT_S
 from rtmeta.telephony.protocols.events import Message, ProtocolError
 from rtmeta.telephony.protocols.json_protocol import JsonProtocol
 from rtmeta.telephony.protocols.websockets import SUBPROTOCOLS
+from rtmeta.telephony.refusals import BusyError
 from rtmeta.telephony.server.call import Call
 from rtmeta.telephony.server.dozing import Dozer
-from rtmeta.telephony.server.switchboard import BusyError, Switchboard
+from rtmeta.telephony.server.switchboard import Switchboard
 from rtmeta.telephony.settings import LINGER_S, MAX_MESSAGE_BYTES
 
 
@@ -25,12 +27,15 @@ async def serve_call(board: Switchboard, protocol: type[JsonProtocol], request: 
         return socket
     dozer = Dozer(board, transport)
     farewell: asyncio.Queue[Sequence[Message]] = asyncio.Queue()
-    call = Call(board, protocol(request.query), farewell.put_nowait)
+    parser = protocol(request.query)
+    call = Call(board, parser, farewell.put_nowait)
     reading = asyncio.create_task(_read(socket, call, dozer))
     last_words = await farewell.get()
     reading.cancel()
     await asyncio.wait([reading])
     dozer.wake()
+    if parser.closes_itself and not board.is_closed:
+        await _Lingering(board).until_stopped(socket)
     try:
         async with asyncio.timeout(LINGER_S):
             await _send(socket, [*call.progress, *last_words])
@@ -38,6 +43,27 @@ async def serve_call(board: Switchboard, protocol: type[JsonProtocol], request: 
     except OSError:  # The peer has gone, or does not read.
         transport.abort()
     return socket
+
+
+class _Lingering:
+    """A fork that has its result. Its messages are dropped unread."""
+
+    def __init__(self, board: Switchboard) -> None:
+        self._board, self._timeout = board, asyncio.timeout(MAX_PROMPT_S)
+
+    async def until_stopped(self, socket: web.WebSocketResponse) -> None:
+        self._board.connections.add(self)
+        try:
+            with suppress(OSError):
+                async with self._timeout:
+                    while (await socket.receive(self._board.settings.idle_s)).type is WSMsgType.TEXT:
+                        pass
+        finally:
+            self._board.connections.discard(self)
+
+    def expire(self) -> None:
+        if not self._timeout.expired():
+            self._timeout.reschedule(0)
 
 
 async def _read(socket: web.WebSocketResponse, call: Call, dozer: Dozer) -> None:

@@ -1,0 +1,83 @@
+"""One call's audio on its way to each model: the caller, and the prompt that is played to the caller."""
+
+from collections.abc import Callable, Iterable
+
+from rtmeta.core.decision import UNKNOWN, Decision
+from rtmeta.core.pcm import BYTES_PER_SAMPLE, decode
+from rtmeta.core.trace import Trace
+from rtmeta.engine import Engine
+from rtmeta.telephony.encoding_check import EncodingCheck
+from rtmeta.telephony.options import CallOptions
+from rtmeta.telephony.protocols.events import AudioFormat
+from rtmeta.telephony.transcode import Transcoder, open_transcoder
+
+_MIN_PROMPT_POWER = 1e-5  # -50 dBFS: above comfort noise
+
+
+class Hearing:
+    """The first engine's decision is the call's. `on_prompt` is called with each packet in which the prompt sounds."""
+
+    def __init__(
+        self,
+        engines: Iterable[Engine],
+        wire: AudioFormat,
+        options: CallOptions,
+        on_prompt: Callable[[], object],
+        on_frames: Callable[[Trace], object] | None,
+    ) -> None:
+        self.wire, self._on_prompt = wire, on_prompt
+        self._format, self._transcode = open_transcoder(wire)
+        self._transcode_prompt: Transcoder | None = None
+        self._encoding_check = EncodingCheck(self._format.encoding)
+        self._streams = [
+            engine.stream(
+                self._format.sample_rate,
+                self._format.encoding,
+                min_confidence=options.min_confidence if rank == 0 else None,
+                max_speech_s=options.max_speech_s,
+                no_speech_timeout_s=options.no_speech_timeout_s,
+                on_frames=on_frames if rank == 0 else None,
+            )
+            for rank, engine in enumerate(engines)
+        ]
+        self._first, *self._others = self._streams
+
+    def push(self, audio: bytes) -> bool:
+        """Whether the decision has settled. A second channel is the prompt, unless it is a copy of the first."""
+        if self._transcode is not None:
+            audio, prompt = self._transcode(audio)
+            if prompt and prompt != audio:
+                self._hear_prompt(prompt)
+        self._encoding_check.add(audio)
+        for stream in self._others:
+            stream.push(audio)
+        return self._first.push(audio) is not None
+
+    def push_prompt(self, audio: bytes) -> None:
+        """From a track of its own, in the caller's format."""
+        if self._transcode is not None:
+            self._transcode_prompt = self._transcode_prompt or open_transcoder(self.wire)[1]
+        self._hear_prompt(self._transcode_prompt(audio)[0] if self._transcode_prompt else audio)
+
+    def _hear_prompt(self, audio: bytes) -> None:
+        samples = decode(audio, self._format.encoding)
+        if samples @ samples > _MIN_PROMPT_POWER * len(samples):
+            self._on_prompt()
+
+    def mark_prompt(self, *, is_playing: bool) -> None:
+        pass
+
+    def audio_until_check(self) -> tuple[int, float]:
+        """The bytes and seconds of audio before which there can be no decision; zero if that is not known."""
+        size_bytes = 0 if self._transcode is not None else self._first.bytes_to_check
+        return size_bytes, size_bytes / BYTES_PER_SAMPLE[self._format.encoding] / self._format.sample_rate
+
+    @property
+    def has_label(self) -> bool:
+        """Whether `finish` would give one now."""
+        return self._first.current.label != UNKNOWN
+
+    def finish(self) -> list[Decision]:
+        decisions = [stream.finish() for stream in self._streams]
+        self._encoding_check.finish(has_label=decisions[0].label != UNKNOWN)
+        return decisions
