@@ -143,7 +143,7 @@ class Engine:
                 number: self.segmenter(recording.sample_rate, timeline.append, channel=number, settings=settings)
                 for number, timeline in timelines.items()
             }
-            likeness = Likeness(recording.channels)
+            likeness = Likeness(recording.channels, recording.sample_rate)
             play(recording, [(number, segmenter.hear) for number, segmenter in segmenters.items()], likeness.add)
         for segmenter in segmenters.values():
             segmenter.finish()

@@ -65,7 +65,7 @@ def _converted(recording: Recording, sample_rate: int, channels: int) -> Iterato
     """A part with another count of channels is mixed, and heard on them all."""
     blocks = recording.blocks
     if recording.channels != channels:
-        blocks = (np.repeat(block.mean(axis=1, keepdims=True), channels, axis=1) for block in blocks)
+        blocks = (np.repeat(block, channels, axis=1) for block in recording.downmixed().blocks)
     if recording.sample_rate == sample_rate:
         yield from blocks
         return

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rtmeta.audio import decoders, headerless, pipes
+from rtmeta.audio.leaks import without_leaks
 from rtmeta.audio.recording import Recording, from_array
 from rtmeta.core.compiled import Floats
 from rtmeta.core.errors import AudioError, OptionError
@@ -109,27 +110,34 @@ def _suffix(name: object) -> str:
 
 @contextmanager
 def open_audio(
-    source: Source, *, sample_rate: int | None = None, encoding: str | None = None, live: bool = False
+    source: Source,
+    *,
+    sample_rate: int | None = None,
+    encoding: str | None = None,
+    live: bool = False,
+    downmix: bool = False,
 ) -> Iterator[Recording]:
     """Open a path, a binary file object (read from its start, and left open) or an array.
 
     `sample_rate` and `encoding` describe audio with no header; a header overrules them. Errors name the cause and
     leave it to the caller to name the file. `live` is for a pipe whose sender waits for an answer.
 
+    Each channel is silenced where it holds only a leak from another, unless `downmix` makes them one.
+
     >>> with open_audio("examples/clips/male.wav") as recording:
     ...     recording.sample_rate, next(recording.blocks).shape[1]
     (16000, 1)
     """
-    if isinstance(source, np.ndarray):
-        yield from_array(source, sample_rate)
-        return
     with ExitStack() as cleanup:
-        try:
-            recording = _decode(source, cleanup, sample_rate, encoding, live)
-        except OSError as error:
-            raise AudioError(error.strerror or str(error)) from error
-        recording.blocks = _with_read_errors(recording.blocks)
-        yield recording
+        if isinstance(source, np.ndarray):
+            recording = from_array(source, sample_rate)
+        else:
+            try:
+                recording = _decode(source, cleanup, sample_rate, encoding, live)
+            except OSError as error:
+                raise AudioError(error.strerror or str(error)) from error
+            recording.blocks = _with_read_errors(recording.blocks)
+        yield recording.downmixed() if downmix else without_leaks(recording, live=live)
 
 
 def read_audio(

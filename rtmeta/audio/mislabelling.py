@@ -14,12 +14,12 @@ _PROBES, _MIN_PROBED_JUMPS, _MAX_EXAMINED = 500, 4, 8192
 # Bytes are alike by chance in a tone's few values, in faint sound amplified 40 dB, and at a square wave's edges.
 _MIN_DISTINCT_VALUES, _MIN_VALUES_PER_HIGH_BYTE, _MIN_DISTINCT_HIGH_BYTES = 300, 3.5, 128
 _MIN_LIKENESS, _MIN_SMOOTHING = 0.4, 4
-_MAX_LEVEL = 1e12  # Above floats scaled as 32-bit integers, and below where powers overflow.
+MAX_LEVEL = 1e12  # Above floats scaled as 32-bit integers, and below where powers overflow.
 
 
 def check_level(samples: Floats) -> None:
     """For callers that cannot wait for the front end to refuse such samples."""
-    if not np.abs(samples).max(initial=0) < _MAX_LEVEL:
+    if not np.abs(samples).max(initial=0) < MAX_LEVEL:
         raise AudioError("the audio holds NaN, infinite or absurdly large samples: is its encoding right?")
 
 

@@ -37,6 +37,11 @@ class Recording:
             raise OptionError(f"no channel {channel!r}: the audio has {self.channels}, counted from 0")
         return [int(channel)]
 
+    def downmixed(self) -> "Recording":
+        """The mean of the channels."""
+        weights = np.full((self.channels, 1), 1 / self.channels, np.float32)
+        return Recording(self.sample_rate, 1, (block @ weights for block in self.blocks))
+
 
 def from_array(samples: NDArray[Any], sample_rate: int | None) -> Recording:
     """Of two axes, the shorter is taken for the channels."""

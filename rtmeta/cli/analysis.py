@@ -29,7 +29,7 @@ class Analyzer(LoadsLazily):
 
     def whole_file(self, path: str) -> list[Row]:
         with open_audio(path, sample_rate=self.sample_rate, encoding=self.encoding) as recording:
-            channels, likeness = recording.select(self.channel), Likeness(recording.channels)
+            channels, likeness = recording.select(self.channel), Likeness(recording.channels, recording.sample_rate)
             judges = [(engine, engine.min_confidence(self.min_confidence)) for engine in self.engines]
             decisions = dict(zip(channels, decide_channels(recording, channels, judges, likeness.add), strict=True))
         return [
@@ -42,7 +42,7 @@ class Analyzer(LoadsLazily):
         """Each answer as soon as it is known. Reading stops with the last."""
         encoding = pipe_encoding(self.sample_rate, self.encoding)
         with open_audio(sys.stdin.buffer, sample_rate=self.sample_rate, encoding=encoding, live=True) as recording:
-            likeness, told = Likeness(recording.channels), list[Row]()
+            likeness, told = Likeness(recording.channels, recording.sample_rate), list[Row]()
             streams = {
                 (channel, model): engine.stream(recording.sample_rate, "f32le", min_confidence=self.min_confidence)
                 for channel in recording.select(self.channel)

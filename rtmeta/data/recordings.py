@@ -37,11 +37,11 @@ def _narrow(samples: Floats, sample_rate: int) -> Floats:
     return samples if sample_rate == RATE_HZ else Resampler(sample_rate).process(samples)
 
 
-def _only_voice(samples: Floats) -> int:
+def _only_voice(samples: Floats, sample_rate: int) -> int:
     """The label is one voice's, so a call's two parties must be neither blended nor guessed between."""
     if samples.shape[1] == 1 or not len(samples):
         return 0
-    powers, likeness = samples.var(axis=0), Likeness(samples.shape[1])
+    powers, likeness = samples.var(axis=0), Likeness(samples.shape[1], sample_rate)
     likeness.add(samples)
     loudest = int(powers.argmax())
     audible = np.flatnonzero(powers > powers[loudest] * _SILENT_CHANNEL_POWER)
@@ -54,7 +54,7 @@ def load_voice(entry: Entry, channel: int | None = None) -> Floats:
     """The first `MAX_RECORDING_S` of the row's own channel, else of `channel`, else of the only one with sound."""
     try:
         samples, sample_rate = _read(entry.path)
-        asked = entry.cells.get("channel") or str(_only_voice(samples) if channel is None else channel)
+        asked = entry.cells.get("channel") or str(_only_voice(samples, sample_rate) if channel is None else channel)
         if (number := asked.removesuffix(".0")) not in map(str, range(samples.shape[1])):
             raise AudioError(f"no channel {asked}: the audio has {samples.shape[1]}, counted from 0")
         return _narrow(samples[:, int(number)], sample_rate)

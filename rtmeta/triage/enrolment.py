@@ -48,7 +48,7 @@ def _watched(blocks: Iterator[Floats], likeness: Likeness) -> Iterator[Floats]:
 
 def _spoken_windows(recording: Recording, channel: int | None) -> list[Floats]:
     spoken: dict[int, list[Floats]] = {c: [] for c in recording.select(channel if recording.channels > 1 else None)}
-    likeness = Likeness(recording.channels)
+    likeness = Likeness(recording.channels, recording.sample_rate)
     recording.blocks = _watched(recording.blocks, likeness)
     for window in windows(recording):
         if window.channel in spoken and glance(window, with_voice=False)[SPEECH_SHARE]:
