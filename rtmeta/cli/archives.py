@@ -22,10 +22,17 @@ CACHE_NAME = "rtmeta-cache.sqlite"
 RECOGNIZER_HELP = "embedding (the default), gmm-ubm, fast-gmm, or your own as module:Class or file.py:Class."
 _FAULTS_SHOWN = 5
 
-Archive = Annotated[list[str], typer.Argument(metavar="ARCHIVE...", help="Folders, audio files or fsspec URLs.")]
+Archive = Annotated[
+    list[str],
+    typer.Argument(
+        metavar="ARCHIVE...", help="Folders, audio files, fsspec URLs, or lists of them: .txt, .csv, or - for a pipe."
+    ),
+]
 Speakers = Annotated[Path, typer.Option(help="The file that rtmeta enroll wrote.")]
 Recognizer = Annotated[str, typer.Option(help=RECOGNIZER_HELP, show_default=False)]
-Out = Annotated[Path | None, typer.Option(help="The CSV file to write; by default it is printed.")]
+Out = Annotated[
+    Path | None, typer.Option(help="The file to write: CSV, or JSON if so named. By default it is printed.")
+]
 Report = Annotated[Path | None, typer.Option(help="Also write an HTML page with plots, costs and players.")]
 Cache = Annotated[Path | None, typer.Option(help="Keep the work, with every file's voiceprint, here for later runs.")]
 NoCache = Annotated[bool, typer.Option("--no-cache", help="Store nothing, not even to resume from.")]
@@ -100,9 +107,11 @@ def deliver(
     out: Path | None,
     report: Path | None,
     inputs: Sequence[Place | None],
+    as_json: bool,
 ) -> None:
     """`work` takes the keyword `run`. The outputs are opened first, so that a bad path is reported at once."""
     from rtmeta.triage.report import write_page
+    from rtmeta.triage.results import implies_json
     from rtmeta.triage.survey import OVER_BUDGET
 
     if report:
@@ -115,7 +124,7 @@ def deliver(
             unreadable = listing.having("unreadable")
             if len(unreadable) == len(listing):
                 raise Error(f"no file could be read: {unreadable[0].path}: {unreadable[0].reason}")
-            listing.write(table)
+            listing.write(table, as_json=as_json or bool(out and implies_json(out)))
         if report:
             write_page(listing, page, run)
     for entry in unreadable[:_FAULTS_SHOWN]:

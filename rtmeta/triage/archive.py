@@ -8,6 +8,7 @@ from typing import NamedTuple
 from rtmeta.audio.files import find_audio
 from rtmeta.core.errors import OptionError
 from rtmeta.overwriting import Place
+from rtmeta.triage.lists import is_list, read_list
 from rtmeta.triage.remote import is_url, remote_files, without_password
 
 Archive = Place | Sequence[Place]
@@ -25,8 +26,6 @@ class File(NamedTuple):
 
 
 def _local_files(place: str) -> Iterator[File]:
-    if not os.path.lexists(place):
-        raise OptionError(f"{place}: no such file or folder")
     root = os.path.realpath(place)
     for path in find_audio([place]):
         address = root if path == place else f"{root}{os.sep}{path[len(place) :].lstrip(os.sep)}"
@@ -46,11 +45,26 @@ def _remote_files(url: str) -> Iterator[File]:
     return (File(without_password(address), address, size, stamp) for address, size, stamp in remote_files(url))
 
 
-def list_files(archive: Archive) -> list[File]:
-    """Each audio file once, in order of name."""
-    places = [os.fspath(place) for place in ([archive] if isinstance(archive, (str, os.PathLike)) else archive)]
-    files: dict[str, File] = {}
+def places_of(archive: Archive) -> list[str]:
+    return [os.fspath(place) for place in ([archive] if isinstance(archive, (str, os.PathLike)) else archive)]
+
+
+def _unlisted(places: Sequence[str]) -> Iterator[str]:
+    """With each list in place of its name. What a list names and is missing gets a row, as in a folder."""
     for place in places:
+        if is_list(place):
+            yield from read_list(place)
+        elif is_url(place) or os.path.lexists(place):
+            yield place
+        else:
+            raise OptionError(f"{place}: no such file or folder")
+
+
+def list_files(archive: Archive) -> list[File]:
+    """Each audio file once, a folder's in order of name."""
+    places = places_of(archive)
+    files: dict[str, File] = {}
+    for place in _unlisted(places):
         for file in _remote_files(place) if is_url(place) else _local_files(place):
             files.setdefault(file.address, file)
     if not files:

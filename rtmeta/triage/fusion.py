@@ -2,7 +2,7 @@
 
 import json
 import math
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
@@ -36,6 +36,11 @@ class Box:
         if any(map(math.isnan, astuple(self))):
             raise OptionError("a threshold of the box is not a number")
 
+    def thresholds(self) -> dict[str, str]:
+        """Those that are on, in words."""
+        named = {"SNR over, dB": self.snr_db, "Quality over": self.quality, "Fast score over": self.fast_score}
+        return {name: f"{value:g}" for name, value in named.items() if value > -math.inf}
+
     def objection(self, measures: Measures, fast_score: float = math.inf) -> str:
         """Why the file is discarded, or nothing."""
         if measures.snr_db <= self.snr_db:
@@ -65,6 +70,8 @@ class Fusion:
     """Weighs `CLUES` into the log odds that a recogniser will name a file's speaker rightly."""
 
     weights: Doubles
+    notes: tuple[str, ...] = field(default=(), compare=False)
+    """What `refit` assumed of its labels. They are not saved."""
 
     @classmethod
     def bundled(cls, recognizer: str) -> Self:

@@ -61,13 +61,17 @@ def speech_seconds(rows: Floats) -> Floats:
     return rows[:, DURATION_S] * rows[:, SPEECH_SHARE]
 
 
+def measured_channel(rows: Floats) -> int:
+    """The one with most speech."""
+    return int(np.bincount(rows[:, CHANNEL].astype(int), speech_seconds(rows)).argmax())
+
+
 def summarise(rows: Floats) -> Measures:
     if len(rows) == 1:  # Most files in a large archive, and worth the short cut.
         _, duration_s, snr_db, quality, share, *causes = rows[0, :EMBEDDING].tolist()
         speech_s = duration_s * share
     else:
-        channels = rows[:, CHANNEL].astype(int)
-        rows = rows[channels == np.bincount(channels, speech_seconds(rows)).argmax(), :EMBEDDING]
+        rows = rows[rows[:, CHANNEL] == measured_channel(rows), :EMBEDDING]
         speech = speech_seconds(rows)
         _, _, snr_db, quality, _, *causes = np.average(rows, axis=0, weights=speech + 1e-9).tolist()
         duration_s, speech_s = float(rows[:, DURATION_S].sum(dtype=float)), float(speech.sum(dtype=float))

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from rtmeta.core.compiled import Doubles
 from rtmeta.core.errors import OptionError
-from rtmeta.triage.labels import Labels, match_labels
+from rtmeta.triage.labels import Labels, match_labels, read_labels
 from rtmeta.triage.results import Queue
 from rtmeta.triage.survey import budget
 
@@ -17,7 +17,7 @@ Outcomes = NDArray[np.bool_] | Sequence[bool]
 def right_answers(queue: Queue, labels: Labels) -> NDArray[np.bool_]:
     """`labels` is as for `refit`. A file with no label is a stranger's."""
     scored = queue.having("scored")
-    truth = match_labels(labels, [hit.path for hit in queue], list({hit.speaker for hit in scored}))
+    truth = match_labels(read_labels(labels), [hit.path for hit in queue], list({hit.speaker for hit in scored}))
     return np.array([truth.get(number) == hit.speaker for number, hit in enumerate(scored)], bool)
 
 

@@ -1,8 +1,10 @@
 """Choose the files worth more work, with no speakers: those with the most usable speech."""
 
 import hashlib
+import math
+import os
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -15,10 +17,21 @@ from rtmeta.core.errors import OptionError
 from rtmeta.engine import Engine, decide_channels
 from rtmeta.overwriting import Place
 from rtmeta.triage.archive import Archive, list_files
+from rtmeta.triage.bandwidth import BandwidthMeter
 from rtmeta.triage.fusion import Box
+from rtmeta.triage.measures import measured_channel, summarise
 from rtmeta.triage.results import Choice, Ranking
 from rtmeta.triage.running import Run, Runner, start
-from rtmeta.triage.survey import DEFAULT_KEEP, NO_SPEECH, OVER_BUDGET, budget, checked_share, survey
+from rtmeta.triage.survey import (
+    DEFAULT_KEEP,
+    NO_SPEECH,
+    OTHER_LABEL,
+    OVER_BUDGET,
+    budget,
+    checked_share,
+    described,
+    measuring,
+)
 from rtmeta.workers import LoadsLazily
 
 _STATUS_ORDER = {"kept": 0, "discarded": 1, "unreadable": 2}
@@ -26,28 +39,37 @@ _STATUS_ORDER = {"kept": 0, "discarded": 1, "unreadable": 2}
 
 @dataclass
 class _Labelling(LoadsLazily):
-    """A row per channel: the number of its label."""
+    """A row per channel: the number of its label, the confidence, seconds of speech and the bandwidth in Hz."""
 
     model: Place
+    min_confidence: float | None
 
     @cached_property
     def engine(self) -> Engine:
         return Engine(self.model)
 
-    @property
+    @cached_property
     def labels(self) -> list[str]:
         return [*self.engine.labels, UNKNOWN]
 
     @cached_property
+    def confidence_needed(self) -> float:
+        return self.engine.min_confidence(self.min_confidence)
+
+    @cached_property
     def key(self) -> str:
-        return f"label 1 {hashlib.sha256(model_path(self.model).read_bytes()).hexdigest()[:16]}"
+        return (
+            f"label 2 {hashlib.sha256(model_path(self.model).read_bytes()).hexdigest()[:16]} {self.confidence_needed}"
+        )
 
     def __call__(self, recording: Recording) -> Floats:
-        judges = [(self.engine, self.engine.min_confidence())]
-        decisions = [decision for (decision,) in decide_channels(recording, range(recording.channels), judges)]
-        # A silent channel beside a spoken one is not a voice that could not be told.
-        spoken = [decision for decision in decisions if decision.speech_s] or decisions
-        return np.array([[self.labels.index(decision.label)] for decision in spoken], np.float32)
+        meter, judges = (
+            BandwidthMeter(recording.sample_rate, recording.channels),
+            [(self.engine, self.confidence_needed)],
+        )
+        decisions = decide_channels(recording, range(recording.channels), judges, meter.add)
+        rows = [(self.labels.index(d.label), d.confidence, d.speech_s) for (d,) in decisions]
+        return np.column_stack([rows, meter.bandwidths_hz]).astype(np.float32)
 
 
 def _checked_labels(job: _Labelling, labels: Collection[str]) -> set[str]:
@@ -57,12 +79,25 @@ def _checked_labels(job: _Labelling, labels: Collection[str]) -> set[str]:
     return {spellings[label.casefold()] for label in labels}
 
 
-def _filter_labels(runner: Runner, choices: list[Choice], job: _Labelling, wanted: set[str]) -> None:
-    for batch in runner.stage("Labelling", job, [n for n, choice in enumerate(choices) if not choice.reason]):
+def _measure(runner: Runner, choices: list[Choice], box: Box) -> None:
+    for batch in measuring(runner):
         for number, rows in batch:
-            found = list(dict.fromkeys(job.labels[int(index)] for index in rows[:, 0]))
-            choices[number].label = " and ".join(found)
-            choices[number].reason = "another label" if wanted.isdisjoint(found) else ""
+            choice, measures = choices[number], summarise(rows)
+            choice.measures, choice.channel = measures, measured_channel(rows)
+            choice.reason = box.objection(measures) if measures.speech_s else NO_SPEECH
+
+
+def _label(runner: Runner, choices: list[Choice], job: _Labelling, wanted: set[str]) -> None:
+    for batch in runner.stage("Labelling", job, range(len(choices))):
+        for number, rows in batch:
+            choice, channels = choices[number], rows.tolist()
+            # A silent channel beside a spoken one is not a voice that could not be told.
+            spoken = [(label, confidence) for label, confidence, speech_s, _ in channels if speech_s]
+            found = list(dict.fromkeys(job.labels[int(label)] for label, _ in spoken)) or [UNKNOWN]
+            choice.label, choice.confidence = " and ".join(found), min((value for _, value in spoken), default=None)
+            choice.bandwidth_hz = round(round(channels[choice.channel or 0][-1], -2))
+            if wanted and wanted.isdisjoint(found) and not choice.reason:
+                choice.reason = OTHER_LABEL
 
 
 def _shortfall(choice: Choice) -> float:
@@ -72,33 +107,36 @@ def _shortfall(choice: Choice) -> float:
 def rank(
     archive: Archive,
     *,
-    keep: float = DEFAULT_KEEP,
+    keep: float | None = None,
     labels: str | Collection[str] = (),
     model: Place = DEFAULT_MODEL,
+    min_confidence: float | None = None,
     box: Box | None = None,
     run: Run | None = None,
 ) -> Ranking:
     """Keep at most the share `keep` of all files, by usable speech. No recording is moved or deleted.
 
     With `labels`, a file needs a channel to which the engine's `model` gives one of them. With `box`, it needs to
-    pass its thresholds on SNR and quality.
+    pass its thresholds on SNR and quality. Given either, the default is to keep all that pass, and else a tenth.
 
-    >>> [choice.path[-8:] for choice in rank("examples/clips", keep=1, labels="male").having("kept")]
+    >>> [choice.path[-8:] for choice in rank("examples/clips", labels="male").having("kept")]
     ['male.wav']
     """
-    job, share = _Labelling(model), checked_share(keep)
-    wanted = _checked_labels(job, [labels] if isinstance(labels, str) else labels) if labels else set()
+    job = _Labelling(model, min_confidence)
+    wanted = _checked_labels(job, [labels] if isinstance(labels, str) and labels else labels)
+    box = replace(box or Box(snr_db=-math.inf, quality=-math.inf), fast_score=-math.inf)
+    filters = ({"Label": " or ".join(sorted(wanted))} if wanted else {}) | box.thresholds()
+    share = checked_share((1 if filters else DEFAULT_KEEP) if keep is None else keep)
+    engine = {"Model": os.fspath(model), "Confidence needed": f"{job.confidence_needed:g}"}
     files = list_files(archive)
     choices = [Choice(file.path, "discarded", address=file.address) for file in files]
-    with start(files, run or Run()) as runner:
-        for number, measures in survey(runner).items():
-            choices[number].measures = measures
-            choices[number].reason = (box.objection(measures) if box else "") if measures.speech_s else NO_SPEECH
-        if wanted:
-            _filter_labels(runner, choices, job, wanted)
+    with start(files, run or Run(), job) as runner:
+        _measure(runner, choices, box)
+        _label(runner, choices, job, wanted)
     for number, fault in runner.faults.items():
         choices[number].status, choices[number].reason = "unreadable", fault
     most = budget(share, len(files))
     for place, choice in enumerate(sorted((choice for choice in choices if not choice.reason), key=_shortfall)):
         choice.status, choice.reason = ("kept", "") if place < most else ("discarded", OVER_BUDGET)
-    return Ranking(sorted(choices, key=lambda c: (_STATUS_ORDER[c.status], _shortfall(c))), runner.costs)
+    settings = {**described(archive, share, runner), **filters, **engine}
+    return Ranking(sorted(choices, key=lambda c: (_STATUS_ORDER[c.status], _shortfall(c))), runner.costs, settings)

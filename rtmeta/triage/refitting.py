@@ -6,7 +6,7 @@ from rtmeta.core.errors import OptionError
 from rtmeta.overwriting import Place
 from rtmeta.triage.archive import Archive, list_files
 from rtmeta.triage.fusion import Fusion
-from rtmeta.triage.labels import Labels, match_labels
+from rtmeta.triage.labels import Labels, match_labels, notes_on_names, read_labels
 from rtmeta.triage.logistic import fit_logistic
 from rtmeta.triage.recognizers import DEFAULT_RECOGNIZER, Recognizer
 from rtmeta.triage.running import Run, start
@@ -30,10 +30,12 @@ def refit(
 
     `labels` is a table with the columns path and speaker, or a mapping between them. A speaker who is not enrolled,
     or none, is a stranger. The fit starts from the bundled one, and leaves it only as far as the labels warrant.
+    Its `notes` count the names that match nobody.
     """
     job, files = recognising(speakers, recognizer, DEFAULT_RICHNESS), list_files(archive)
     names, bundled = job.speakers.names, Fusion.bundled(job.name)
-    labelled = match_labels(labels, [file.path for file in files], names)
+    table = list(read_labels(labels))
+    labelled, notes = match_labels(table, [file.path for file in files], names), notes_on_names(table, names)
     truth, outcomes = list(labelled.values()), dict[int, bool]()
     with start([files[number] for number in labelled], run or Run(), job) as runner:
         _, clues = survey_for(runner, job.speakers, bundled)
@@ -45,5 +47,6 @@ def refit(
         raise OptionError(
             f"refitting needs {FEWEST_OF_EACH_OUTCOME} files that end as right answers and as many that do not; these "
             f"labels give {right.sum()} and {(~right).sum()}, with {len(runner.faults)} unreadable"
+            + "".join(f". {note.removesuffix('.')}" for note in notes)
         )
-    return Fusion(fit_logistic(clues[numbers], right, bundled.weights, _PULL))
+    return Fusion(fit_logistic(clues[numbers], right, bundled.weights, _PULL), tuple(notes))

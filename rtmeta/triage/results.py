@@ -1,8 +1,11 @@
 """What a search or a triage gives back: every file, with its measures and its fate."""
 
 import csv
-from collections.abc import Iterator, Sequence
+import json
+import math
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import IO, ClassVar, Generic, Literal, TypeVar
 
 from rtmeta.output import atomic_write, csv_cell
@@ -12,7 +15,7 @@ from rtmeta.triage.running import Cost
 
 Status = Literal["scored", "kept", "discarded", "unreadable"]
 _MEASURES_FORMAT = "%.2f " * len(Measures._fields)
-_NO_MEASURES = [""] * len(Measures._fields)
+_NO_MEASURES = [None] * len(Measures._fields)
 
 
 @dataclass(slots=True)
@@ -42,20 +45,31 @@ class Hit(Entry):
 @dataclass(slots=True)
 class Choice(Entry):
     label: str = ""
-    """The engine's, if it was asked."""
+    """The engine's. Where channels with speech differ, it is theirs joined by "and"."""
+    confidence: float | None = None
+    """The lowest among those channels."""
+    channel: int | None = None
+    """The one with most speech, which the measures and the bandwidth describe."""
+    bandwidth_hz: int | None = None
 
 
 _Row = TypeVar("_Row", bound=Entry)
 
 
-def _number(value: float | None, digits: int) -> float | str:
-    return "" if value is None else round(value, digits)
+def _number(value: float | None, digits: int) -> float | None:
+    return None if value is None or not math.isfinite(value) else round(value, digits)
+
+
+def implies_json(path: Place) -> bool:
+    return Path(path).suffix.lower() in (".json", ".jsonl")
 
 
 @dataclass(frozen=True)
 class _Listing(Generic[_Row]):
     entries: Sequence[_Row]
     costs: Sequence[Cost]
+    settings: Mapping[str, str | Sequence[str]] = field(default_factory=dict)
+    """What was run, in words."""
     _COLUMNS: ClassVar[tuple[str, ...]]
 
     def __iter__(self) -> Iterator[_Row]:
@@ -70,17 +84,27 @@ class _Listing(Generic[_Row]):
     def _cells(self, entry: _Row) -> tuple[object, ...]:
         raise NotImplementedError
 
-    def write(self, file: IO[str]) -> None:
-        """As CSV."""
+    def _row(self, entry: _Row) -> tuple[object, ...]:
+        return entry.path, *self._cells(entry), entry.status, entry.reason
+
+    def write(self, file: IO[str], *, as_json: bool = False) -> None:
+        """As CSV, or as a JSON object a line."""
+        columns = ["path", *self._COLUMNS, "status", "reason", *Measures._fields]
+        if as_json:
+            for entry in self.entries:
+                figures = [_number(value, 2) for value in entry.measures] if entry.measures else _NO_MEASURES
+                print(json.dumps(dict(zip(columns, [*self._row(entry), *figures], strict=True))), file=file)
+            return
         table = csv.writer(file)
-        table.writerow(["path", *self._COLUMNS, "status", "reason", *Measures._fields])
+        table.writerow(columns)
         for entry in self.entries:
-            measures = (_MEASURES_FORMAT % entry.measures).split() if entry.measures else _NO_MEASURES
-            table.writerow([csv_cell(entry.path), *self._cells(entry), entry.status, csv_cell(entry.reason), *measures])
+            cells = (str(cell).lower() if isinstance(cell, bool) else csv_cell(cell) for cell in self._row(entry))
+            table.writerow([*cells, *((_MEASURES_FORMAT % entry.measures).split() if entry.measures else _NO_MEASURES)])
 
     def save(self, path: Place) -> None:
+        """As JSON if the name ends in .json or .jsonl, and else as CSV."""
         with atomic_write(path) as file:
-            self.write(file)
+            self.write(file, as_json=implies_json(path))
 
 
 class Queue(_Listing[Hit]):
@@ -90,14 +114,15 @@ class Queue(_Listing[Hit]):
 
     def _cells(self, entry: Hit) -> tuple[object, ...]:
         scores = _number(entry.score, 5), _number(entry.probability, 4)
-        return csv_cell(entry.speaker), *scores, entry.channel, entry.time_s, _number(entry.priority, 3)
+        return entry.speaker, *scores, entry.channel, entry.time_s, _number(entry.priority, 3)
 
 
 class Ranking(_Listing[Choice]):
     """The kept files, then the discarded, each by usable speech; then the unreadable."""
 
-    _COLUMNS = ("kept", "usable_s", "label")
+    _COLUMNS = ("kept", "usable_s", "label", "confidence", "channel", "bandwidth_hz")
 
     def _cells(self, entry: Choice) -> tuple[object, ...]:
         usable_s = entry.measures.usable_s if entry.measures else None
-        return "true" if entry.status == "kept" else "false", _number(usable_s, 2), csv_cell(entry.label)
+        voice = entry.label, _number(entry.confidence, 4), entry.channel, entry.bandwidth_hz
+        return entry.status == "kept", _number(usable_s, 2), *voice

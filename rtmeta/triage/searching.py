@@ -14,7 +14,16 @@ from rtmeta.triage.recognizers import DEFAULT_RECOGNIZER, FAST_GMM, Recognizer, 
 from rtmeta.triage.results import Hit, Queue
 from rtmeta.triage.running import Run, Runner, start
 from rtmeta.triage.speakers import Speakers
-from rtmeta.triage.survey import DEFAULT_KEEP, NO_SPEECH, OVER_BUDGET, budget, checked_share, survey, survey_for
+from rtmeta.triage.survey import (
+    DEFAULT_KEEP,
+    NO_SPEECH,
+    OVER_BUDGET,
+    budget,
+    checked_share,
+    described,
+    survey,
+    survey_for,
+)
 
 Triage = Literal["learned", "box", "random", "none"] | Box | Fusion
 DEFAULT_RICHNESS = 0.1
@@ -76,6 +85,14 @@ def _place(hit: Hit) -> tuple[int, float]:
     return _STATUS_ORDER[hit.status], math.inf if merit is None else -merit
 
 
+def _described_triage(triage: Triage, seed: int) -> dict[str, str]:
+    if isinstance(triage, Fusion):
+        return {"Triage": "learned, as refitted to your labels"}
+    if isinstance(triage, Box) or triage == "box":
+        return {"Triage": "box", **(triage if isinstance(triage, Box) else Box()).thresholds()}
+    return {"Triage": f"random, with seed {seed}" if triage == "random" else triage}
+
+
 def search(
     archive: Archive,
     speakers: Speakers | Place,
@@ -104,9 +121,10 @@ def search(
     if seed < 0:
         raise OptionError(f"the seed must be 0 or more, not {seed}")
     share = checked_share((1 if isinstance(rule, Box) else DEFAULT_KEEP) if keep is None else keep)
+    share = 1 if rule == "none" else share
     files = list_files(archive)
     hits = [Hit(file.path, "discarded", address=file.address) for file in files]
-    most = budget(1 if rule == "none" else share, len(files))
+    most = budget(share, len(files))
     with start(files, run or Run(), job) as runner:
         if isinstance(rule, Fusion):
             candidates = _choose_learned(runner, hits, job.speakers, rule)
@@ -119,4 +137,11 @@ def search(
         _recognise(runner, hits, job, candidates[:most])
     for number, fault in runner.faults.items():
         hits[number].status, hits[number].reason = "unreadable", fault
-    return Queue(sorted(hits, key=_place), runner.costs)
+    settings = {
+        **described(archive, share, runner),
+        f"Enrolled speakers ({len(job.speakers.names):,})": job.speakers.names,
+        "Recogniser": job.name,
+        **_described_triage(triage, seed),
+        "Richness": f"{richness:g} of the files are expected from enrolled speakers",
+    }
+    return Queue(sorted(hits, key=_place), runner.costs, settings)

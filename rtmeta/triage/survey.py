@@ -1,22 +1,25 @@
 """The first pass of every search and triage: measure each file, and keep a few numbers about it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from rtmeta.core.compiled import Floats
 from rtmeta.core.errors import ModelError, OptionError
+from rtmeta.triage.archive import Archive, places_of
 from rtmeta.triage.background import background, crowding
 from rtmeta.triage.fusion import Fusion, clues
 from rtmeta.triage.jobs import Measuring
 from rtmeta.triage.measures import Measures, summarise
 from rtmeta.triage.recognizers import DEFAULT_RECOGNIZER
+from rtmeta.triage.remote import without_password
 from rtmeta.triage.running import Batch, Runner
 from rtmeta.triage.speakers import Speakers
 
 DEFAULT_KEEP = 0.1
-NO_SPEECH, OVER_BUDGET = "no speech", "outside the budget"
+NO_SPEECH, OVER_BUDGET, OTHER_LABEL = "no speech", "outside the budget", "another label"
 _WINDOWS_AT_ONCE = 256
+_MOST_PLACES = 10
 
 
 def checked_share(keep: float) -> float:
@@ -29,13 +32,28 @@ def budget(keep: float, files: int) -> int:
     return max(1, int(keep * files + 1e-6))
 
 
-def _glances(runner: Runner) -> Iterator[Batch]:
+def described(archive: Archive, share: float, runner: Runner) -> dict[str, str | Sequence[str]]:
+    """The settings that every search and triage has, in words."""
+    places, files = [without_password(place) for place in places_of(archive)], len(runner.files)
+    bare = {"Sample rate with no header": runner.run.sample_rate, "Encoding with no header": runner.run.encoding}
+    return {
+        "Archive": places
+        if len(places) <= _MOST_PLACES
+        else [*places[:_MOST_PLACES], f"{len(places) - _MOST_PLACES:,} more"],
+        "Budget": "No limit"
+        if share == 1
+        else f"{share:g} of the files: at most {budget(share, files):,} of {files:,}",
+        **{name: str(value) for name, value in bare.items() if value},
+    }
+
+
+def measuring(runner: Runner) -> Iterator[Batch]:
     return runner.stage("Measuring", Measuring(), range(len(runner.files)))
 
 
 def survey(runner: Runner) -> dict[int, Measures]:
     """By the number of each file that could be read."""
-    return {number: summarise(rows) for batch in _glances(runner) for number, rows in batch}
+    return {number: summarise(rows) for batch in measuring(runner) for number, rows in batch}
 
 
 def survey_for(runner: Runner, speakers: Speakers, fusion: Fusion) -> tuple[dict[int, Measures], Floats]:
@@ -45,7 +63,7 @@ def survey_for(runner: Runner, speakers: Speakers, fusion: Fusion) -> tuple[dict
         raise ModelError("the speakers' models are damaged: run rtmeta enroll again")
     measures, best = {}, np.zeros((len(runner.files), len(fusion.weights)), np.float32)
     crowded = crowding(centres)
-    for batch in _glances(runner):
+    for batch in measuring(runner):
         windows = np.concatenate([rows for _, rows in batch])
         parts = np.array_split(windows, len(windows) // _WINDOWS_AT_ONCE + 1)
         found = np.concatenate([clues(part, centres, crowded) for part in parts])

@@ -1,6 +1,7 @@
 import base64
 import csv
 import io
+import json
 import os
 import re
 import shlex
@@ -115,6 +116,37 @@ def test_enrolling_loses_no_speaker_unless_told_to(folders, run_here):
     assert all(added.digest(name) == together.digest(name) for name in together.models)
     assert run_here("enroll", "newhire", "--replace")[0] == 0
     assert Speakers.load("speakers.npz").names == ("new",)
+
+
+@pytest.mark.parametrize("command", [SEARCH, ("triage", "archive")])
+def test_json_holds_what_the_csv_does(folders, run_here, command):
+    table, printed = rows(run_here(*command)[1]), run_here(*command, "--json")[1]
+    run_here(*command, "--out", "rows.jsonl")
+    assert Path("rows.jsonl").read_text() == printed
+    for row, found in zip(table.values(), map(json.loads, printed.splitlines()), strict=True):
+        assert list(row) == list(found)
+        assert [cell if isinstance(found[name], str) else json.loads(cell or "null") for name, cell in row.items()] == [
+            *found.values()
+        ]
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("list.txt", "archive/male.wav\r\n\r\narchive/gone.wav\r\narchive/call.wav"),
+        ("archive/list.txt", "male.wav\ngone.wav\ncall.wav\n"),
+        ("list.csv", "archive/male.wav\narchive/gone.wav\narchive/call.wav\n"),
+        ("archive/manifest.csv", "speaker,File\na,male.wav\nb,gone.wav\nc,call.wav\n"),
+        ("-", "archive/male.wav\0archive/gone.wav\0archive/call.wav\0"),
+    ],
+)
+def test_a_list_stands_for_its_files(folders, run_here, monkeypatch, name, text):
+    Path(name).write_text(text)
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(text.encode())))
+    found = {
+        name: (row["label"], row["status"]) for name, row in rows(run_here("triage", name, "--keep", 1)[1]).items()
+    }
+    assert found == {"male": ("male", "kept"), "call": ("female and male", "kept"), "gone": ("", "unreadable")}
 
 
 def test_without_out_the_queue_is_printed_and_nothing_is_stored(folders, run_here):

@@ -48,7 +48,7 @@ def test_the_cache_spares_all_but_what_changed(archive, speakers, tmp_path):
     assert reused(search(archive, enroll({"new": archive / "male_45.wav"}), run=run)) == [19, 0]
     (archive / "male_45.wav").write_bytes((archive / "male_-35.wav").read_bytes())
     ranking = rank(archive, run=run)
-    assert reused(ranking) == [18] and ranking.entries == rank(archive).entries
+    assert reused(ranking) == [18, 0] and ranking.entries == rank(archive).entries
 
 
 def test_an_interrupted_run_resumes(large, speakers, tmp_path):
@@ -130,7 +130,7 @@ def test_a_zip_is_not_indexed_again_for_each_member(archive, tmp_path, monkeypat
     pytest.importorskip("fsspec")
     bundle, opened, open_zip = shutil.make_archive(tmp_path / "calls", "zip", archive), [], zipfile.ZipFile.__init__
     monkeypatch.setattr(zipfile.ZipFile, "__init__", lambda *args, **kw: opened.append(1) or open_zip(*args, **kw))
-    assert len(rank(f"zip://::{bundle}")) == 20 and len(opened) == 2  # to list, and to read
+    assert len(rank(f"zip://::{bundle}")) == 20 and len(opened) == 3  # to list, to measure and to label
 
 
 def test_a_server_keeps_its_host_and_the_results_lose_its_password(archive, tmp_path):
@@ -161,7 +161,7 @@ def test_a_server_keeps_its_host_and_the_results_lose_its_password(archive, tmp_
     assert {c.path for c in ranking.having("kept")} == {
         f"ftp://ann@{host}/archive/{fe}male_45.wav" for fe in ("", "fe")
     }
-    assert (len(again), reused(again)) == (21, [19])
+    assert (len(again), reused(again)) == (21, [19, 19])
     page = (tmp_path / "report.html").read_text()
     assert (
         page.count("<audio") == 2 and "sesame" not in page + repr(ranking) and b"sesame" not in run.cache.read_bytes()

@@ -6,6 +6,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import soundfile
+import soxr
 
 import rtmeta
 from rtmeta.triage import (
@@ -51,8 +53,6 @@ def test_strangers_and_noise_are_improbable_even_with_one_speaker(archive):
 
 @pytest.mark.parametrize("recognizer", ["embedding", "gmm-ubm", "fast-gmm"])
 def test_each_recogniser_knows_the_recordings_it_enrolled(tmp_path, voices, write, recognizer):
-    import soxr
-
     paths = {
         f"{label}{rate}": [write(tmp_path / f"{label}{rate}.wav", soxr.resample(samples, rate, 8000))]
         for label, samples in voices.items()
@@ -207,7 +207,9 @@ def test_refitting_follows_the_labels(archive, speakers, tmp_path, halves, write
         labels[f"more/{seed}.wav"] = label.upper() if snr_db == theirs_db else "someone else"
     table = tmp_path / "labels.csv"
     table.write_text("My labels\n\nFile;Speaker\n" + "".join(f"{path};{name}\n" for path, name in labels.items()))
-    refit(archive, speakers, table).save(tmp_path / "fusion.json")
+    fusion = refit(archive, speakers, table)
+    assert "1, in 20 of the labels (someone else)" in fusion.notes[0]
+    fusion.save(tmp_path / "fusion.json")
     queue = search(archive / "more", speakers, triage=Fusion.load(tmp_path / "fusion.json"))
     assert right_answers(queue, labels).tolist() == [True] * 4
 
@@ -242,8 +244,34 @@ def test_ranking_keeps_the_most_usable_speech_and_touches_nothing(archive):
     assert {path: path.read_bytes() for path in archive.rglob("*") if path.is_file()} == before
 
 
+def test_with_a_filter_and_no_budget_all_that_pass_are_kept(archive):
+    for filters in ({"labels": ["male", "female"]}, {"box": Box(snr_db=5, quality=-math.inf)}):
+        ranking = rank(archive, **filters)
+        assert len(ranking.having("kept")) > 2 and ranking.entries == rank(archive, keep=1, **filters).entries
+
+
+def test_every_readable_file_has_a_label_at_the_confidence_asked_for(archive, tmp_path):
+    def labels(**options):
+        return {Path(c.path).stem: c.label for c in rank(archive, run=Run(cache=tmp_path / "cache"), **options)}
+
+    usual = labels()
+    assert [usual[name] for name in ("female_45", "male_45", "silence")] == ["female", "male", "unknown"]
+    assert [name for name in usual if not usual[name]] == ["broken"]
+    weakest = min((c for c in rank(archive) if c.label in ("female", "male")), key=lambda c: c.confidence)
+    assert labels(min_confidence=(1 + weakest.confidence) / 2)[Path(weakest.path).stem] == "unknown"
+
+
+@pytest.mark.parametrize(("rate", "band_hz"), [(8000, 4000), (16000, 8000), (48000, 4000), (44100, 8000)])
+@pytest.mark.parametrize("level", [1, 0.1])
+def test_bandwidth_sees_through_upsampling(tmp_path, write, noisy, rate, band_hz, level):
+    voice, _ = soundfile.read(EXAMPLE.with_name("clips") / "female.wav")
+    voice = soxr.resample(soxr.resample(level * noisy(voice, 30), 16000, 2 * band_hz), 2 * band_hz, rate)
+    (choice,) = rank(write(tmp_path / "call.wav", np.stack([0 * voice, voice], 1), rate))
+    assert choice.channel == 1 and choice.bandwidth_hz == pytest.approx(band_hz, abs=300)
+
+
 def test_ranking_filters_on_the_engines_labels(archive):
-    ranking = rank(archive, labels="Male")
+    ranking = rank(archive, labels="Male", keep=0.1)
     assert names(ranking.having("kept")) == ["male_45", "male_20"]
     assert [(c.label, c.reason) for c in ranking if c.path.endswith("female_45.wav")] == [("female", "another label")]
     with pytest.raises(rtmeta.OptionError, match="only female, male, unknown"):

@@ -32,5 +32,8 @@ def command(
     inputs = [*archive, speakers, labels, archives.recognizer_file(recognizer)]
     check_output(out, Kind.FUSION, inputs)
     with quiet_libraries(), archives.resumable(run, [*inputs, out]) as run:
-        refit(archive, speakers, labels, recognizer=recognizer, run=run).save(out)
+        fusion = refit(archive, speakers, labels, recognizer=recognizer, run=run)
+        fusion.save(out)
+    for note in fusion.notes:
+        print(printable(note), file=sys.stderr)
     print(f"Search with --fusion {printable(str(out))}", file=sys.stderr)

@@ -25,6 +25,7 @@ def command(
         float | None, typer.Option(help="The largest share of files to recognise: 0.1, or no limit for box and none.")
     ] = None,
     out: archives.Out = None,
+    json: options.Json = False,
     recognizer: archives.Recognizer = "embedding",
     triage: Annotated[Kind, typer.Option(help="How files are chosen for the recogniser.")] = Kind.learned,
     fusion: Annotated[Path | None, typer.Option(help="Learned triage from rtmeta refit.")] = None,
@@ -59,4 +60,4 @@ def command(
     work = partial(
         search, archive, speakers, keep=keep, triage=rule, recognizer=recognizer, richness=richness, seed=seed
     )
-    archives.deliver(work, run, out, report, [*archive, speakers, fusion, archives.recognizer_file(recognizer)])
+    archives.deliver(work, run, out, report, [*archive, speakers, fusion, archives.recognizer_file(recognizer)], json)

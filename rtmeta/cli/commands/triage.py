@@ -12,10 +12,14 @@ from rtmeta.cli import archives, options
 
 def command(
     archive: archives.Archive,
-    keep: Annotated[float, typer.Option(help="The largest share of files to keep.")] = 0.1,
+    keep: Annotated[
+        float | None, typer.Option(help="The largest share of files to keep: 0.1, or with a filter all that pass.")
+    ] = None,
     out: archives.Out = None,
+    json: options.Json = False,
     label: Annotated[list[str] | None, typer.Option(help="Keep only voices with this label. May be repeated.")] = None,
     model: options.Model = DEFAULT_MODEL,
+    min_confidence: options.MinConfidence = None,
     min_snr: archives.MinSnr = None,
     min_quality: archives.MinQuality = None,
     report: archives.Report = None,
@@ -31,5 +35,13 @@ def command(
 
     snr_db, quality = (-math.inf if value is None else value for value in (min_snr, min_quality))
     run = archives.plan_run(out, cache, no_cache, jobs, scheduler, rate, encoding)
-    work = partial(rank, archive, keep=keep, labels=label or (), model=model, box=Box(snr_db=snr_db, quality=quality))
-    archives.deliver(work, run, out, report, [*archive, model])
+    work = partial(
+        rank,
+        archive,
+        keep=keep,
+        labels=label or (),
+        model=model,
+        min_confidence=min_confidence,
+        box=Box(snr_db=snr_db, quality=quality),
+    )
+    archives.deliver(work, run, out, report, [*archive, model], json)
