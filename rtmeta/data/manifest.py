@@ -15,13 +15,18 @@ Where = Mapping[str, str | Iterable[str]]
 SPLITS = ("train", "dev", "test")
 SPEAKER_COLUMNS = ("speaker", "speaker_id", "speakerid", "spk", "spk_id", COMMON_VOICE_SPEAKER, "caller", "caller_id")
 FOLDER_LABEL = "label"
-_SPLIT_SPELLINGS = {"training": "train", "testing": "test", "eval": "test"} | dict.fromkeys(
+_SPLIT_SPELLINGS = {"training": "train", "testing": "test", "eval": "test", "unassigned": ""} | dict.fromkeys(
     ("val", "valid", "validation", "development"), "dev"
 )
 _GENDER_SPELLINGS = dict.fromkeys(("f", "woman", "women", "female", "female_feminine"), "female") | dict.fromkeys(
     ("m", "man", "men", "male", "male_masculine"), "male"
 )
 _NO_LABEL = {"", UNKNOWN, "n/a", "#n/a", "null", "nan", "-", "?", "do_not_wish_to_say"}
+_COMMON_VOICE_FOLDERS = ("clips", "audios")  # of scripted and of spontaneous speech
+
+
+def _split_name(text: str) -> str:
+    return _SPLIT_SPELLINGS.get(fold(text), fold(text))
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,8 +41,7 @@ class Entry:
 
     @property
     def split(self) -> str:
-        name = fold(self.cells.get("split", ""))
-        return _SPLIT_SPELLINGS.get(name, name)
+        return _split_name(self.cells.get("split", ""))
 
     @property
     def speaker(self) -> str:
@@ -135,13 +139,13 @@ def _readings(entry: Entry, column: str) -> set[str]:
 
 
 def _table_entries(table: Path, extra: dict[str, str]) -> Iterator[Entry]:
-    folder, clips = table.parent, table.parent / "clips"
-    has_clips = clips.is_dir()
+    folder = table.parent
+    clips = next((folder / name for name in _COMMON_VOICE_FOLDERS if (folder / name).is_dir()), folder)
     for line, cells in read_table(table):
         name, place = next(cells[column] for column in PATH_COLUMNS if column in cells), f"{table} line {line}"
         if not name:
             raise ManifestError(f"{place}: the path is empty")
-        home = clips if has_clips and COMMON_VOICE_SPEAKER in cells and "/" not in name else folder
+        home = clips if COMMON_VOICE_SPEAKER in cells and "/" not in name else folder
         yield Entry(os.path.normpath(os.path.join(home, name.replace("\\", "/"))), cells | extra, place)  # noqa: PTH118
 
 
@@ -150,7 +154,7 @@ def _folder_entries(folder: Path, label: str) -> Iterator[Entry]:
     found = [(path, Path(path).relative_to(folder).parts[:-1]) for path in find_audio([folder])]
     if loose := [path for path, parts in found if not parts]:
         raise ManifestError(f"{loose[0]} is in no class's folder: give one folder per class, or name a table")
-    has_splits = all(len(parts) > 1 and fold(parts[0]) in (*SPLITS, *_SPLIT_SPELLINGS) for _, parts in found)
+    has_splits = all(len(parts) > 1 and _split_name(parts[0]) in SPLITS for _, parts in found)
     for path, parts in found:
         kind, speaker = (*parts[has_splits:], "")[:2]
         cells = {"path": path, "speaker": speaker, label: kind} | ({"split": parts[0]} if has_splits else {})
@@ -168,6 +172,8 @@ def read_manifest(source: str | os.PathLike[str] | Manifest, label: str | None =
         entries = list(_table_entries(path / "manifest.csv", {}))
     elif tables := [table for split in SPLITS if (table := path / f"{split}.tsv").is_file()]:
         entries = [entry for table in tables for entry in _table_entries(table, {"split": table.stem})]
+    elif tables := sorted(path.glob("ss-corpus-*.tsv")):
+        entries = [entry for table in tables for entry in _table_entries(table, {})]
     else:
         entries = list(_folder_entries(path, column_key(label or FOLDER_LABEL)))
     if not entries:

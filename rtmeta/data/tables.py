@@ -11,10 +11,22 @@ from rtmeta.audio.files import AUDIO_SUFFIXES
 from rtmeta.core.errors import Error
 from rtmeta.output import printable
 
-PATH_COLUMNS = ("path", "file", "filename", "file_name", "filepath", "file_path", "audio", "audio_filepath", "wav")
+PATH_COLUMNS = (
+    "path",
+    "file",
+    "filename",
+    "file_name",
+    "filepath",
+    "file_path",
+    "audio",
+    "audio_file",
+    "audio_filepath",
+    "wav",
+)
 COMMON_VOICE_SPEAKER = "client_id"
 _SEPARATORS = "\t,;|"
 _MAX_LINES_ABOVE_HEADER = 50
+_OPEN_QUOTE = re.compile(r'\t"(?:[^\t"]|"")*(?:\t|$)')
 
 
 class ManifestError(Error, ValueError):
@@ -53,6 +65,13 @@ def _find_header(path: Path, lines: list[str]) -> tuple[int, str, list[str]]:
     return max(found, key=lambda header: sum(map(bool, header[2])))
 
 
+def _has_bare_quotes(lines: list[str]) -> bool:
+    """Common Voice leaves the quotation marks in its sentences bare, unless they are around a tab or a line break."""
+    tabs = lines[0].count("\t")
+    is_common_voice = COMMON_VOICE_SPEAKER in lines[0].rstrip().split("\t")
+    return is_common_voice and not any(line.count("\t") != tabs and _OPEN_QUOTE.search(line) for line in lines)
+
+
 def read_table(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
     """Each row's line number and its cells, by `column_key`."""
     try:
@@ -64,8 +83,7 @@ def read_table(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
     above, separator, columns = _find_header(path, lines)
     if twice := [name for name in columns if name and columns.count(name) > 1]:
         raise ManifestError(f"{path}: two columns are called {twice[0]}")
-    # Common Voice leaves the quotation marks in its sentences bare.
-    is_bare = separator == "\t" and COMMON_VOICE_SPEAKER in lines[above].rstrip().split("\t")
+    is_bare = separator == "\t" and _has_bare_quotes(lines[above:])
     rows = csv.reader(
         lines[above + 1 :],
         delimiter=separator,

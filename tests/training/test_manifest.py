@@ -94,6 +94,28 @@ def test_a_common_voice_release(tmp_path):
     assert summary(read_manifest(tmp_path / "train.tsv").labelled("gender"), tmp_path) == expected[:2]
 
 
+def test_a_common_voice_spontaneous_speech_release(tmp_path):
+    touch(tmp_path, "audios/1.mp3", "audios/2.mp3", "audios/3.mp3", "audios/4.mp3")
+    (tmp_path / "ss-corpus-el.tsv").write_text(
+        "client_id\taudio_id\taudio_file\ttranscription\tgender\tsplit\n"
+        'c1\t1\t1.mp3\t"Hm [noise]\tmale_masculine\ttrain\nc2\t2\t2.mp3\t\tfemale\tunassigned\nc3\t3\t3.mp3\t\t\t\n'
+    )
+    (tmp_path / "ss-reported-audios-el.tsv").write_text("client_id\taudio_file\treason\nc4\t4.mp3\tother\n")
+    for source in (tmp_path, tmp_path / "ss-corpus-el.tsv"):
+        manifest = read_manifest(source).labelled("gender")
+        assert summary(manifest, tmp_path) == [("audios/1.mp3", "c1", "male"), ("audios/2.mp3", "c2", "female")]
+        assert [entry.split for entry in manifest.entries] == ["train", ""]
+
+
+@pytest.mark.parametrize("text", ['"two\nlines"', '"a ""tab""\there"'])
+def test_a_transcription_may_be_quoted(tmp_path, text):
+    touch(tmp_path, "audios/1.mp3")
+    (tmp_path / "ss-corpus-el.tsv").write_text(
+        f"client_id\taudio_file\ttranscription\tgender\nc1\t1.mp3\t{text}\tmale\n"
+    )
+    assert summary(read_manifest(tmp_path).labelled("gender"), tmp_path) == [("audios/1.mp3", "c1", "male")]
+
+
 def test_one_folder_per_class(tmp_path):
     touch(tmp_path, "train/de/uwe/1.wav", "train/fr/2.flac", "train/fr/notes.txt", "val/de/ute/3.wav")
     manifest = read_manifest(tmp_path, "language").labelled("language")
