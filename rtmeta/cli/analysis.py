@@ -2,16 +2,25 @@
 
 import sys
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 
-from rtmeta import Engine
+from rtmeta import Engine, Error
 from rtmeta.audio.channels import Likeness, same_answer
 from rtmeta.audio.files import open_audio
 from rtmeta.cli.options import STDIN, pipe_encoding
-from rtmeta.cli.rows import Row
+from rtmeta.cli.rows import Row, RowFormat
 from rtmeta.engine import decide_channels
 from rtmeta.workers import LoadsLazily
+
+
+@contextmanager
+def _naming(source: str) -> Iterator[None]:
+    try:
+        yield
+    except Error as error:
+        raise Error(f"{source}: {error}") from error
 
 
 @dataclass
@@ -27,8 +36,11 @@ class Analyzer(LoadsLazily):
     def engines(self) -> list[Engine]:
         return [Engine(model, sampling_rate=self.sampling_rate) for model in self.models]
 
+    def lines(self, row_format: RowFormat, path: str) -> str:
+        return row_format.lines(self.whole_file(path))
+
     def whole_file(self, path: str) -> list[Row]:
-        with open_audio(path, sample_rate=self.sample_rate, encoding=self.encoding) as recording:
+        with _naming(path), open_audio(path, sample_rate=self.sample_rate, encoding=self.encoding) as recording:
             channels, likeness = recording.select(self.channel), Likeness(recording.channels, recording.sample_rate)
             judges = [(engine, engine.min_confidence(self.min_confidence)) for engine in self.engines]
             decisions = dict(zip(channels, decide_channels(recording, channels, judges, likeness.add), strict=True))
@@ -41,7 +53,10 @@ class Analyzer(LoadsLazily):
     def pipe(self) -> Iterator[Row]:
         """Each answer as soon as it is known. Reading stops with the last."""
         encoding = pipe_encoding(self.sample_rate, self.encoding)
-        with open_audio(sys.stdin.buffer, sample_rate=self.sample_rate, encoding=encoding, live=True) as recording:
+        with (
+            _naming("standard input"),
+            open_audio(sys.stdin.buffer, sample_rate=self.sample_rate, encoding=encoding, live=True) as recording,
+        ):
             likeness, told = Likeness(recording.channels, recording.sample_rate), list[Row]()
             streams = {
                 (channel, model): engine.stream(recording.sample_rate, "f32le", min_confidence=self.min_confidence)

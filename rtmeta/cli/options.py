@@ -17,6 +17,8 @@ Rate = Annotated[int | None, typer.Option(help="Sample rate in Hz of audio with 
 Encoding = Annotated[
     str | None, typer.Option(help="Encoding of audio with no header: s16le (the default), s16be, f32le, mulaw or alaw.")
 ]
+Paths = Annotated[list[str], typer.Argument(metavar="PATH...", help="Audio files, folders, or - for a pipe.")]
+Jobs = Annotated[int | None, typer.Option(min=1, help="Processes to use; by default one per core.")]
 MinConfidence = Annotated[float | None, typer.Option(help="Answer unknown below this probability.")]
 
 

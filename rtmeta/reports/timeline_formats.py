@@ -1,73 +1,104 @@
-"""A timeline as text, for people and for other programs."""
+"""Timelines and speaking shares as text, for people and for other programs."""
 
 import json
 import re
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, fields
 from pathlib import PurePath
+from typing import Any
 
+from rtmeta.core.decision import UNKNOWN
 from rtmeta.core.errors import OptionError
 from rtmeta.output import csv_lines, percent, printable
 from rtmeta.tasks.segments import NON_SPEECH, Segment, Share, by_channel, speaking_shares
 
+_Record = dict[str, Any]
+_MAX_PATH_WIDTH = 80
+_TOTAL = "total"
 
-def format_timeline(segments: Sequence[Segment], kind: str, audio_path: str = "audio") -> str:
-    """`kind` is table, json, csv, rttm or textgrid. RTTM names the recording after `audio_path`."""
-    match kind:
-        case "table":
-            return _as_table(segments)
-        case "json":
-            return _as_json(segments)
-        case "csv":
-            return _as_csv(segments, Segment)
-        case "rttm":
-            return _as_rttm(segments, audio_path)
-        case "textgrid":
+
+class TimelineFormat:
+    """Gives the `lines` of each recording as it comes, and then an `ending`.
+
+    `kind` is table, json, csv, rttm or textgrid. `with_paths` adds a path column, and the shares of all together.
+    """
+
+    def __init__(
+        self, kind: str, paths: Sequence[str], labels: Sequence[str], *, only_shares: bool, with_paths: bool
+    ) -> None:
+        if only_shares and kind not in ("table", "json", "csv"):
+            raise OptionError(f"shares come as table, json or csv, not {kind!r}")
+        if kind == "textgrid" and len(paths) > 1:
+            raise OptionError(f"a TextGrid holds one recording, not {len(paths)}")
+        self._kind, self._only_shares, self._with_paths = kind, only_shares, with_paths
+        self._path_width = min(_MAX_PATH_WIDTH, max(map(len, [*paths, _TOTAL])))
+        self._label_width = max(map(len, [*labels, UNKNOWN, NON_SPEECH]))
+        self._stems = Counter(PurePath(path).stem for path in paths if kind == "rttm")
+        self._shares: list[_Record] = []
+        self._columns: list[str] = []
+
+    def lines(self, path: str, segments: Sequence[Segment]) -> str:
+        if self._kind == "rttm":
+            return _as_rttm(segments, stem if self._stems[stem := PurePath(path).stem] == 1 else path)
+        if self._kind == "textgrid":
             return _as_textgrid(segments)
-    raise OptionError(f"a timeline comes as table, json, csv, rttm or textgrid, not {kind!r}")
+        shares = speaking_shares(segments)
+        if self._with_paths and not shares:  # Or the recording would seem to have been left out.
+            shares = [Share(0, NON_SPEECH, 0.0, 0.0)]
+        self._shares += (share_records := self._records(path, shares))
+        return self._text(share_records if self._only_shares else self._records(path, segments))
+
+    def ending(self) -> str:
+        if self._kind == "csv" and not self._columns:
+            return csv_lines([[field.name for field in fields(Share if self._only_shares else Segment)]])
+        if self._only_shares:
+            text = self._text(self._totals())
+        else:
+            text = "\n" + self._text(self._shares + self._totals()) if self._kind == "table" else ""
+        return text + "No speech.\n" * (self._kind == "table" and not self._shares)
+
+    def _records(self, path: str, items: Iterable[Segment | Share]) -> list[_Record]:
+        return [({"path": path} if self._with_paths else {}) | asdict(item) for item in items]
+
+    def _totals(self) -> list[_Record]:
+        seconds: dict[str, float] = defaultdict(float)
+        for share in self._shares:
+            if self._with_paths and share["speech_s"]:
+                seconds[share["label"]] += share["speech_s"]
+        total_s = sum(seconds.values())
+        return [
+            {"path": _TOTAL, "channel": None, "label": label, "speech_s": round(time_s, 3), "share": time_s / total_s}
+            for label, time_s in sorted(seconds.items())
+        ]
+
+    def _text(self, records: Sequence[_Record]) -> str:
+        """Under a header, if these are the first of their kind."""
+        if self._kind == "json":
+            return "".join(json.dumps(record) + "\n" for record in records)
+        if not records:
+            return ""
+        if self._kind == "table":
+            records = list(map(_readable, records))
+        rows = [[round(v, 4) if isinstance(v, float) else v for v in record.values()] for record in records]
+        if (columns := list(records[0])) != self._columns:
+            self._columns, rows = columns, [columns, *rows]
+        return csv_lines(rows) if self._kind == "csv" else "".join(map(self._table_line, rows))
+
+    def _table_line(self, cells: Sequence[Any]) -> str:
+        specs = {"path": f"<{self._path_width}", "label": f"<{self._label_width}", "channel": ">7", "share": ">6"}
+        texts = (format(cell, specs.get(column, ">10")) for column, cell in zip(self._columns, cells, strict=True))
+        return printable("  ".join(texts)).rstrip() + "\n"
 
 
-def format_shares(segments: Sequence[Segment], kind: str) -> str:
-    """Each label's share of the speaking time, as table, json or csv."""
-    shares = speaking_shares(segments)
-    match kind:
-        case "table":
-            return _shares_table(shares)
-        case "json":
-            return _as_json(shares)
-        case "csv":
-            return _as_csv(shares, Share)
-    raise OptionError(f"shares come as table, json or csv, not {kind!r}")
-
-
-def _as_json(records: Sequence[Segment] | Sequence[Share]) -> str:
-    return "".join(json.dumps(asdict(record)) + "\n" for record in records)
-
-
-def _as_csv(records: Sequence[Segment] | Sequence[Share], kind: type[Segment | Share]) -> str:
-    names = [field.name for field in fields(kind)]
-    rows = ([round(v, 4) if isinstance(v, float) else v for v in asdict(record).values()] for record in records)
-    return csv_lines([names]) + csv_lines(rows)
-
-
-def _as_table(segments: Sequence[Segment]) -> str:
-    width = max(len(label) for label in [NON_SPEECH, *(segment.label for segment in segments)])
-    lines = [f"channel  {'start':>10}  {'end':>10}  {'label':<{width}}  confidence"]
-    for s in segments:
-        confidence = "" if s.label == NON_SPEECH else percent(s.confidence)
-        lines.append(
-            f"{s.channel:>7}  {_clock(s.start_s):>10}  {_clock(s.end_s):>10}  {s.label:<{width}}  {confidence:>10}"
-        )
-    return "".join(f"{printable(line).rstrip()}\n" for line in lines) + "\n" + _shares_table(speaking_shares(segments))
-
-
-def _shares_table(shares: Sequence[Share]) -> str:
-    if not shares:
-        return "No speech.\n"
-    width = max(len(label) for label in ["label", *(share.label for share in shares)])
-    lines = [f"channel  {'label':<{width}}  {'speaking':>10}   share"]
-    lines += [f"{s.channel:>7}  {s.label:<{width}}  {_clock(s.speech_s):>10}  {s.share:>6.1%}" for s in shares]
-    return "".join(f"{printable(line)}\n" for line in lines)
+def _readable(record: _Record) -> _Record:
+    """A table's cells, by its headings."""
+    cells = {"path": record["path"]} if "path" in record else {}
+    cells["channel"], label = "" if record["channel"] is None else record["channel"], record["label"]
+    if "share" in record:
+        return cells | {"label": label, "speaking": _clock(record["speech_s"]), "share": f"{record['share']:.1%}"}
+    times = {"start": _clock(record["start_s"]), "end": _clock(record["end_s"])}
+    return cells | times | {"label": label, "confidence": "" if label == NON_SPEECH else percent(record["confidence"])}
 
 
 def _clock(seconds: float) -> str:
@@ -75,11 +106,10 @@ def _clock(seconds: float) -> str:
     return f"{minutes // 60}:{minutes % 60:02}:{hundredths / 100:05.2f}"
 
 
-def _as_rttm(segments: Sequence[Segment], audio_path: str) -> str:
+def _as_rttm(segments: Sequence[Segment], recording: str) -> str:
     """NIST's RTTM lists speech only, counts channels from 1, and has no way to quote a space."""
-    recording = _one_word(PurePath(audio_path).stem)
     return "".join(
-        f"SPEAKER {recording} {s.channel + 1} {s.start_s:.3f} {s.end_s - s.start_s:.3f} "
+        f"SPEAKER {_one_word(recording)} {s.channel + 1} {s.start_s:.3f} {s.end_s - s.start_s:.3f} "
         f"<NA> <NA> {_one_word(s.label)} {s.confidence:.4f} <NA>\n"
         for s in segments
         if s.label != NON_SPEECH

@@ -2,6 +2,7 @@ import csv
 import dataclasses
 import io
 import json
+import os
 import resource
 import shutil
 from pathlib import Path
@@ -84,3 +85,53 @@ def test_a_disk_that_fills_leaves_the_old_timeline(run_here):
 def test_a_bad_option_is_refused_before_the_audio_is_read(run_here, options, cause):
     status, _, complaints = run_here("segment", "missing.wav", *options.split())
     assert status == 1 and cause in complaints[0]
+
+
+@pytest.fixture
+def folder():
+    """Three recordings with speech, one without, one that is broken, and two other files."""
+    Path("calls/b").mkdir(parents=True)
+    for source, name in {"call": "call.wav", "talk": "a.wav", "male": "b/a.odd"}.items():
+        shutil.copy(f"{source}.wav", f"calls/{name}")
+    Path("calls/quiet.ulaw").write_bytes(b"\xff" * 8000)
+    Path("calls/broken.wav").write_text("no sound")
+    Path("calls/notes.txt").write_text("words")
+    os.mkfifo("calls/pipe.wav")
+    return ["calls/a.wav", "calls/b/a.odd", "calls/call.wav", "calls/quiet.ulaw"]
+
+
+@pytest.mark.parametrize("command", ["segment", "analyze"])
+def test_each_file_in_a_folder_gets_rows_or_is_accounted_for(run_here, folder, command):
+    status, output, complaints = run_here(command, "calls", "--csv")
+    assert list(dict.fromkeys(row["path"] for row in csv.DictReader(io.StringIO(output)))) == folder
+    assert status == 1 and len(complaints) == 2
+    assert complaints[0] == "rtmeta: skipped 2 files that hold no audio: 1 .txt, 1 .wav"
+    assert complaints[1].startswith("rtmeta: calls/broken.wav: not audio")
+
+
+def test_a_folder_gives_each_file_s_own_timeline(run_here, folder):
+    expected = [{"path": path} | dataclasses.asdict(s) for path in folder for s in rtmeta.Engine().segment(path)]
+    assert run_here("segment", "calls", "--out", "all.jsonl")[0] == 1
+    assert list(map(json.loads, Path("all.jsonl").read_text().splitlines())) == expected
+    names = {line.split()[1] for line in run_here("segment", *folder, "--rttm")[1].splitlines()}
+    assert names == {"calls/a.wav", "calls/b/a.odd", "call"}
+    assert "one recording, not 4" in run_here("segment", *folder, "--textgrid")[2][0]
+
+
+def test_shares_come_per_file_and_in_total(run_here, folder):
+    *files, women, men = map(json.loads, run_here("segment", *folder, "--shares", "--json")[1].splitlines())
+    assert list(dict.fromkeys(row["path"] for row in files)) == folder
+    assert women["share"] + men["share"] == pytest.approx(1)
+    for total, label in ((women, "female"), (men, "male")):
+        assert (total["path"], total["channel"], total["label"]) == ("total", None, label)
+        assert total["speech_s"] == pytest.approx(sum(row["speech_s"] for row in files if row["label"] == label))
+    last_words = run_here("segment", *folder)[1].splitlines()[-1].split()
+    assert (last_words[:2], last_words[-1]) == (["total", "male"], f"{men['share']:.1%}")
+
+
+def test_many_processes_give_the_timelines_of_one_in_order(run_here, start):
+    Path("many").mkdir()
+    for number in range(30):
+        shutil.copy("talk.wav" if number % 3 else "male.wav", f"many/{number:02}.wav")
+    output, complaints = start("segment", "many", "--csv", "--jobs", "2").communicate(timeout=120)
+    assert (output.decode(), complaints) == (run_here("segment", "many", "--csv", "--jobs", "1")[1], b"")

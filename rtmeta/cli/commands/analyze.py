@@ -1,5 +1,7 @@
 """`rtmeta analyze`: a decision on each file, or an early one on a pipe."""
 
+from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -7,12 +9,12 @@ import typer
 
 from rtmeta import OptionError
 from rtmeta.cli import options
-from rtmeta.cli.console import complain, quiet_libraries
+from rtmeta.cli.console import quiet_libraries
 from rtmeta.overwriting import Kind, check_output
 
 
 def command(
-    paths: Annotated[list[str], typer.Argument(metavar="PATH...", help="Audio files, folders, or - for a pipe.")],
+    paths: options.Paths,
     model: Annotated[list[str] | None, typer.Option(help=f"{options.MODEL_HELP} Repeat it for several.")] = None,
     json: options.Json = False,
     csv: options.Csv = False,
@@ -22,20 +24,18 @@ def command(
     min_confidence: options.MinConfidence = None,
     sampling_rate: Annotated[float | None, typer.Option(help="The largest share of frames to classify.")] = None,
     plot: Annotated[Path | None, typer.Option(help="Draw how one file was decided, to a PNG, SVG or PDF.")] = None,
-    jobs: Annotated[int | None, typer.Option(min=1, help="Processes to use; by default one per core.")] = None,
+    jobs: options.Jobs = None,
 ) -> None:
     """Say how the voice in each file sounds, with a result per channel. A pipe is answered as soon as possible."""
-    from rtmeta.audio.files import find_audio
     from rtmeta.bundled import DEFAULT_MODEL
     from rtmeta.cli.analysis import Analyzer
-    from rtmeta.cli.report import Report
+    from rtmeta.cli.batch import Batch
     from rtmeta.cli.rows import RowFormat
     from rtmeta.core.pcm import bytes_per_sample
-    from rtmeta.workers import usable_cores
 
     kind, models = options.chosen_format(json=json, csv=csv), list(dict.fromkeys(model or [DEFAULT_MODEL]))
-    if options.STDIN in paths and (len(paths) > 1 or plot):
-        raise OptionError("a pipe goes alone, with no other path and no --plot")
+    if options.STDIN in paths and plot:
+        raise OptionError("--plot needs a file, not a pipe")
     if plot:
         from rtmeta.reports.decision import plot_decisions  # A missing extra is reported before the work.
 
@@ -44,20 +44,23 @@ def command(
     analyzer.engines[0].min_confidence(min_confidence)  # A bad option gets one line, not one per file.
     bytes_per_sample(encoding or "s16le")
 
-    found = {path: [path] if path == options.STDIN else list(find_audio([path])) for path in paths}
-    files = [file for path in paths for file in found[path]]
-    for path in found:
-        if not found[path]:
-            complain(f"{path}: no audio files in this folder")
+    batch = Batch(paths, jobs)
+    files = batch.files
     if plot and len(files) != 1:
         raise OptionError(f"--plot draws one file, not {len(files)}")
     labels = [label for engine in analyzer.engines for label in engine.labels]
-    report = Report(analyzer, RowFormat(kind, files, models, labels))
+    row_format = RowFormat(kind, files, models, labels)
 
     with quiet_libraries():
         if files == [options.STDIN]:
-            report.print_pipe()
-        elif not (report.print_files(files, jobs or usable_cores()) and all(found.values())):
+            texts = (row_format.lines([row]) for row in analyzer.pipe())
+        else:
+            work = partial(analyzer.lines, row_format)
+            texts = ("".join(lines) for lines in batch.results(work, analyzer.engines, "Analysing"))
+        with closing(texts):
+            for count, text in enumerate(texts):
+                print(("" if count else row_format.header()) + text, end="", flush=True)
+        if not batch.is_complete:
             raise typer.Exit(1)
         if plot:
             channels = list(dict.fromkeys(row.channel for row in analyzer.whole_file(files[0])))

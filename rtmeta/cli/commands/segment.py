@@ -1,15 +1,17 @@
-"""`rtmeta segment`: a timeline of one recording."""
+"""`rtmeta segment`: a timeline of each recording."""
 
 import sys
-from contextlib import nullcontext
+from contextlib import closing, nullcontext
+from itertools import chain
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from rtmeta import OptionError
 from rtmeta.bundled import DEFAULT_MODEL
 from rtmeta.cli import options
-from rtmeta.cli.console import progress_bar, quiet_libraries
+from rtmeta.cli.console import quiet_libraries
 from rtmeta.output import atomic_write
 from rtmeta.overwriting import Kind, check_output
 
@@ -17,7 +19,7 @@ _FORMAT_BY_SUFFIX = {".json": "json", ".jsonl": "json", ".csv": "csv", ".rttm": 
 
 
 def command(
-    path: Annotated[str, typer.Argument(help="An audio file, or - for a pipe.")],
+    paths: options.Paths,
     model: options.Model = DEFAULT_MODEL,
     json: options.Json = False,
     csv: options.Csv = False,
@@ -27,37 +29,46 @@ def command(
         bool, typer.Option("--shares", help="Give only each label's share of the speaking time.")
     ] = False,
     out: Annotated[Path | None, typer.Option(help="Write to this file, in the format that its name implies.")] = None,
-    plot: Annotated[Path | None, typer.Option(help="Also draw the timeline, to a PNG, SVG or PDF.")] = None,
+    plot: Annotated[Path | None, typer.Option(help="Also draw one file's timeline, to a PNG, SVG or PDF.")] = None,
     channel: options.Channel = None,
     rate: options.Rate = None,
     encoding: options.Encoding = None,
     min_confidence: options.MinConfidence = None,
+    jobs: options.Jobs = None,
 ) -> None:
-    """Lay out each channel of a recording as stretches of female, male, unknown and non-speech."""
-    from rtmeta import Engine
-    from rtmeta.reports import timeline_formats as formats
+    """Lay out each channel of each recording as stretches of female, male, unknown and non-speech."""
+    from rtmeta.cli.batch import Batch
+    from rtmeta.cli.timelines import TimelineMaker
+    from rtmeta.core.pcm import bytes_per_sample
+    from rtmeta.reports.timeline_formats import TimelineFormat
 
+    # What can be refused is refused before the work, which uses a pipe up.
     implied = _FORMAT_BY_SUFFIX.get(out.suffix.lower() if out else "", "table")
     kind = options.chosen_format(implied, json=json, csv=csv, rttm=rttm, textgrid=textgrid)
-    if shares:
-        formats.format_shares([], kind)  # What can be refused is refused before the work, which uses a pipe up.
     if plot:
         from rtmeta.reports.canvas import plot_format
         from rtmeta.reports.timeline import plot_timeline
 
         plot_format(plot)
-        check_output(plot, Kind.PLOT, [path, model, out])
-    engine, is_pipe = Engine(model), path == options.STDIN
+        check_output(plot, Kind.PLOT, [*paths, model, out])
+    maker = TimelineMaker(model, rate, encoding, channel, min_confidence)
+    maker.engine.min_confidence(min_confidence)
+    bytes_per_sample(encoding or "s16le")
+    batch = Batch(paths, jobs)
+    if plot and len(batch.files) != 1:
+        raise OptionError(f"--plot draws one file, not {len(batch.files)}")
+    with_paths = len(paths) > 1 or batch.files != paths
+    timelines = TimelineFormat(kind, batch.files, maker.engine.labels, only_shares=shares, with_paths=with_paths)
 
-    with atomic_write(out, inputs=[path, model]) if out else nullcontext(sys.stdout) as file:
-        with quiet_libraries(), progress_bar("Segmenting", None):
-            segments = engine.segment(
-                sys.stdin.buffer if is_pipe else path,
-                sample_rate=rate,
-                encoding=options.pipe_encoding(rate, encoding) if is_pipe else encoding,
-                channel=channel,
-                min_confidence=min_confidence,
-            )
-        file.write(formats.format_shares(segments, kind) if shares else formats.format_timeline(segments, kind, path))
+    segments = None
+    with atomic_write(out, inputs=[*batch.files, model]) if out else nullcontext(sys.stdout) as file:
+        with quiet_libraries(), closing(batch.results(maker.timeline, [maker.engine], "Segmenting")) as results:
+            for path, segments in chain.from_iterable(results):
+                file.write(timelines.lines(path, segments))
+        if segments is None:
+            raise typer.Exit(1)  # An earlier result stays.
+        file.write(timelines.ending())
     if plot:
-        plot_timeline(segments, engine.labels, path, plot)
+        plot_timeline(segments, maker.engine.labels, path, plot)
+    if not batch.is_complete:
+        raise typer.Exit(1)
