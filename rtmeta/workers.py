@@ -5,11 +5,13 @@ import os
 import signal
 import sys
 import threading
+import traceback
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
-from contextlib import contextmanager
+from concurrent.futures import Future
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, fields
-from multiprocessing.connection import Connection, wait
+from multiprocessing.connection import Connection
+from queue import SimpleQueue
 from typing import Any, TypeVar
 
 from rtmeta.core.errors import Error
@@ -20,11 +22,6 @@ _Result = TypeVar("_Result")
 # A batch is worth a trip between processes, and little is lost if it is interrupted.
 _SMALLEST_BATCH_BYTES, _LARGEST_BATCH_BYTES = 1 << 20, 8 << 20
 _BYTES_PER_FILE = 32 << 10  # Opening a file takes about as long as hearing this much of it.
-_MOST_JOBS = 61 if sys.platform == "win32" else sys.maxsize  # ProcessPoolExecutor refuses more.
-_ORPHAN_CHECK_S = 0.1
-
-_work: Callable[[Any], Any]
-_between_tasks = threading.Lock()
 
 
 @dataclass
@@ -58,46 +55,69 @@ def batch_slices(sizes_bytes: Sequence[int], jobs: int) -> list[slice]:
 def results_in_order(
     work: Callable[[_Task], _Result], tasks: Sequence[_Task], jobs: int
 ) -> Iterator[Iterator[_Result]]:
-    """On Linux the workers are forked, and inherit the loaded libraries, models and compiled code."""
-    jobs = min(jobs, len(tasks), _MOST_JOBS)
+    """On Linux the workers are forked, and inherit the loaded libraries, models and compiled code.
+
+    Each has a pipe of its own, which ends if it dies. The standard library's pools share one, and wait for ever for the
+    rest of a result whose sender was killed.
+    """
+    jobs = min(jobs, len(tasks))
     if jobs < 2 or multiprocessing.current_process().daemon:  # A daemon, as in another pool, may have no children.
         yield map(work, tasks)
         return
+    waiting: SimpleQueue[tuple[_Task, Future[_Result]] | None] = SimpleQueue()
+    futures = [Future[_Result]() for _ in tasks]
+    for item in (*zip(tasks, futures, strict=True), *[None] * jobs):
+        waiting.put(item)
+    futures.reverse()
+    with ExitStack() as threads, ExitStack() as workers:
+        pipes = [threads.enter_context(_start_worker(work, workers)) for _ in range(jobs)]  # All fork before a thread.
+        for pipe in pipes:
+            (thread := threading.Thread(target=_keep_busy, args=(pipe, waiting), daemon=True)).start()
+            threads.callback(thread.join)
+        yield (futures.pop().result() for _ in tasks)
+
+
+def _start_worker(work: Callable[[Any], Any], cleanup: ExitStack) -> Connection:
     context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
-    abandoned, abandon = context.Pipe(duplex=False)
-    with abandoned, abandon, ProcessPoolExecutor(jobs, context, _start_worker, (work, abandoned)) as pool:
+    ours, theirs = context.Pipe()
+    with theirs:
+        (worker := context.Process(target=_serve, args=(work, theirs))).start()
+    cleanup.callback(worker.join)
+    cleanup.callback(worker.kill)
+    return ours
+
+
+def _keep_busy(pipe: Connection, waiting: SimpleQueue[tuple[Any, Future[Any]] | None]) -> None:
+    for task, future in iter(waiting.get, None):
         try:
-            futures = [pool.submit(_do, task) for task in tasks][::-1]
-            yield (futures.pop().result() for _ in tasks)
-        except BrokenExecutor as error:
-            raise Error("a worker was killed, perhaps for lack of memory: try --jobs 1") from error
-        except BaseException:
-            abandon.send(None)
-            pool.shutdown(cancel_futures=True)
-            raise
+            pipe.send(task)
+            result, error = pipe.recv()
+        except (EOFError, OSError):
+            future.set_exception(Error("a worker was killed, perhaps for lack of memory: try --jobs 1"))
+            return
+        except Exception as unpicklable:
+            result, error = None, unpicklable
+        if error is None:
+            future.set_result(result)
+        else:
+            future.set_exception(error)
 
 
-def _start_worker(work: Callable[[Any], Any], abandoned: Connection) -> None:
-    global _work
-    _work = work
+def _serve(work: Callable[[Any], Any], pipe: Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to answer.
     signal.signal(signal.SIGTERM, signal.SIG_DFL)  # A fork inherits the handler of the program that called us.
-    _between_tasks.acquire()
-    threading.Thread(target=_end_when_unwanted, args=(abandoned,), daemon=True).start()
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+    with suppress(EOFError, BrokenPipeError):
+        while True:
+            task = pipe.recv()
+            try:
+                pipe.send((work(task), None))
+            except Exception as error:
+                error.add_note(traceback.format_exc())
+                pipe.send((None, error))
 
 
-def _end_when_unwanted(abandoned: Connection) -> None:
-    """Only in the midst of a task: if a worker dies while sending a result, the pool waits for the rest for ever."""
+def _end_with_parent() -> None:
     if parent := multiprocessing.parent_process():
-        wait([abandoned, parent.sentinel])
-        while parent.is_alive() and not _between_tasks.acquire(timeout=_ORPHAN_CHECK_S):
-            pass
+        parent.join()
         os._exit(1)
-
-
-def _do(task: Any) -> Any:
-    _between_tasks.release()
-    try:
-        return _work(task)
-    finally:
-        _between_tasks.acquire()

@@ -58,6 +58,28 @@ def test_a_killed_worker_gives_one_line():
         list(results)
 
 
+def die_while_sending(number):
+    """Half of a result leaves, as when the kernel wants the worker's memory back."""
+    if number == 1:
+        multiprocessing.connection.Connection._send_bytes = lambda self, data: (self._send(b"\0\0\1\0half"), die(0))
+    return number
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the workers must be forked")
+def test_a_worker_killed_in_the_midst_of_a_result_does_not_hang_the_rest():
+    with results_in_order(die_while_sending, range(9), 2) as results:
+        assert next(results) == 0
+        with pytest.raises(rtmeta.Error, match="killed"):
+            next(results)
+
+
+def test_a_tasks_error_reaches_the_caller_in_its_turn():
+    with results_in_order(int, ["1", "x", "3"], 2) as results:
+        assert next(results) == 1
+        with pytest.raises(ValueError, match="'x'"):
+            next(results)
+
+
 def absolutes(numbers):
     with results_in_order(abs, numbers, 2) as results:
         return list(results)
