@@ -1,5 +1,6 @@
 """A Stasis application for Asterisk: it sends each caller to rtmeta as RTP, sets RTMETA_LABEL, and lets the call go on.
 
+A key ends the wait, and is left in RTMETA_KEY.
 Start `rtmeta serve --rtp-port 4000` first. docs/platforms/rtp.md has the dialplan.
 """
 
@@ -21,11 +22,13 @@ class Brancher:
     def __init__(self, http: aiohttp.ClientSession, options: argparse.Namespace) -> None:
         self._http, self._options = http, options
         self.helpers_started = asyncio.Semaphore(0)
+        self.key: asyncio.Future[str] = asyncio.Future()
 
     async def branch(self, caller: str) -> None:
         try:
             label = await self._hear(caller)
-            await self._ari("POST", f"channels/{caller}/variable", variable="RTMETA_LABEL", value=label)
+            for name, value in (("RTMETA_LABEL", label), ("RTMETA_KEY", self.key.result() if self.key.done() else "")):
+                await self._ari("POST", f"channels/{caller}/variable", variable=name, value=value)
         except (aiohttp.ClientError, TimeoutError) as error:
             print(f"no label for {caller}: {type(error).__name__}", file=sys.stderr)
         with suppress(aiohttp.ClientError, TimeoutError):  # The caller may have hung up.
@@ -55,7 +58,10 @@ class Brancher:
             await self._rtmeta("PUT", caller, rtp_source=source, deadline_s=DEADLINE_S)
             bridge = await create("bridges", "bridges", type="mixing")
             await self._ari("POST", f"bridges/{bridge['id']}/addChannel", channel=f"{snoop['id']},{media['id']}")
-            return await self._rtmeta("GET", caller, format="text", wait=DEADLINE_S + 1)
+            label = asyncio.create_task(self._rtmeta("GET", caller, format="text", wait=DEADLINE_S + 1))
+            cleanup.callback(label.cancel)
+            await asyncio.wait([label, self.key], return_when=asyncio.FIRST_COMPLETED)
+            return label.result() if label.done() else "unknown"
 
     async def _delete(self, path: str) -> None:
         with suppress(aiohttp.ClientError, TimeoutError):  # It may have gone with the caller.
@@ -85,6 +91,9 @@ async def main(options: argparse.Namespace) -> None:
                 case {"type": "StasisStart", "args": ["helper", caller]}:
                     if brancher := branchers.get(caller):
                         brancher.helpers_started.release()
+                case {"type": "ChannelDtmfReceived", "channel": {"id": caller}, "digit": key}:
+                    if (brancher := branchers.get(caller)) and not brancher.key.done():
+                        brancher.key.set_result(key)
                 case {"type": "StasisStart", "channel": {"id": caller}}:
                     brancher = branchers[caller] = Brancher(http, options)
                     calls.create_task(brancher.branch(caller))
