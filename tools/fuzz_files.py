@@ -16,6 +16,7 @@ import onnx
 import soundfile
 
 # First, because numba cannot compile instrumented code.
+import rtmeta.audio.leaks
 import rtmeta.audio.mislabelling
 import rtmeta.tasks.stream
 

@@ -46,7 +46,7 @@ class Likeness:
         if count and np.abs(frames).max() < MAX_LEVEL:  # The rest is the front end's to refuse.
             self._compare(np.fft.rfft(frames * np.hanning(self._frame_size).astype(np.float32))[..., _BINS])
 
-    def _compare(self, spectra: NDArray[np.complex64]) -> None:
+    def _compare(self, spectra: NDArray[np.complexfloating]) -> None:
         amplitudes = np.linalg.norm(spectra, axis=2)
         shapes = spectra / (amplitudes[..., None] + 1e-20)
         self._peak = max(self._peak, amplitudes.max())

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from io import BytesIO, FileIO
-from typing import IO, Any, cast
+from typing import IO, Any
 
 import av
 from av.container import InputContainer
@@ -97,10 +97,10 @@ def _frames(container: InputContainer, streams: Sequence[av.AudioStream]) -> Ite
     """Like a player, skip damaged packets and stop where the container breaks off."""
     # PyAV raises IndexError if a stream appears that the header did not list.
     with suppress(av.FFmpegError, IndexError), _passing_on_ctrl_c():
-        for packet in container.demux(streams):
+        for packet in container.demux(tuple(streams)):
             try:
                 frames = packet.decode()
             except av.FFmpegError:
                 continue
             for frame in frames:
-                yield packet.stream.index, cast(av.AudioFrame, frame)
+                yield packet.stream_index, frame

@@ -87,12 +87,12 @@ class _Channel:
         self._fft_size = 1 << (hops.size + _MAX_DELAY * _HOP - 1).bit_length()
 
     @cached_property
-    def loud_spectrum(self) -> NDArray[np.complex64]:
+    def loud_spectrum(self) -> NDArray[np.complexfloating]:
         """Of the hops that are too loud to be a leak themselves."""
         return np.fft.rfft((self._hops * ~self.is_faint[:, None]).ravel(), self._fft_size)
 
     @cached_property
-    def faint_spectrum(self) -> NDArray[np.complex64]:
+    def faint_spectrum(self) -> NDArray[np.complexfloating]:
         """Of the others, each made equally loud, so that the channel's own voice does not drown a leak."""
         weights = self.is_faint / np.sqrt(self.powers + _TINY)
         return np.fft.rfft((self._hops * weights[:, None]).ravel(), self._fft_size)
@@ -172,7 +172,7 @@ def _only_leak(channel: _Channel, expected: Floats) -> Flags:
     """The hops in and around a leak, apart from those in and around a sound of the channel's own."""
     excess = np.maximum(0, channel.bands - _MARGIN * (expected + channel.floor)).sum(axis=1)
     is_own = ~_widen(excess <= _MIN_OWN_SHARE * channel.bands.sum(axis=1), 0, _OWN_RUN - 1)
-    is_leaking = (_MARGIN * expected > channel.floor).any(axis=1)
+    is_leaking = (_MARGIN * expected - channel.floor).max(axis=1) > 0
     return _widen(is_leaking, _LEAK_REACH, _LEAK_REACH) & ~_widen(is_own, _OWN_LEAD + _OWN_RUN - 1, _OWN_HANGOVER)
 
 

@@ -39,7 +39,7 @@ class _Track:
         self._ready: deque[Floats] = deque()
 
     def add(self, frame: av.AudioFrame) -> None:
-        gap_s = 0.0 if frame.pts is None else frame.time - self._origin_s - self._end_s
+        gap_s = 0.0 if (time_s := frame.time) is None else time_s - self._origin_s - self._end_s
         if not -_LONGEST_OVERLAP_S <= gap_s <= _LONGEST_GAP_S:
             self._origin_s += gap_s
         elif gap_s >= _SHORTEST_GAP_S:
@@ -105,7 +105,7 @@ def side_by_side(
     if not firsts:
         return None
     if origin_s is None:
-        origin_s = min((frame.time for frame in firsts.values() if frame.pts is not None), default=0.0)
+        origin_s = min((frame.time for frame in firsts.values() if frame.time is not None), default=0.0)
     sample_rate = sample_rate or firsts[min(firsts)].sample_rate
     # What a header says is the last resort: some codecs show their true layout only when decoded.
     layouts = {stream.index: firsts.get(stream.index, stream.codec_context).layout for stream in streams}

@@ -29,7 +29,7 @@ def commands(page):
 @pytest.fixture(autouse=True)
 def files_of_the_examples(recordings):
     for folder in ("examples/clips", "calls"):
-        shutil.copytree(ROOT / "examples/clips", recordings / folder)
+        shutil.copytree(ROOT / "examples/clips", recordings / folder, ignore=shutil.ignore_patterns("*.md"))
 
 
 @pytest.mark.parametrize("page", ["docs/command-line.md", "docs/segment.md"])
