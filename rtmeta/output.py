@@ -2,6 +2,7 @@
 
 import csv
 import os
+import re
 import secrets
 import shutil
 from collections.abc import Iterable, Iterator, Sequence
@@ -17,6 +18,8 @@ from rtmeta.overwriting import Inputs, Kind, Place, check_output, is_standard_ou
 
 OWNER_ONLY = 0o600
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
+# With them go line separators, bytes that were not UTF-8, and the marks that reverse the rest of a line.
+_CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 _Cell = TypeVar("_Cell")
 
 
@@ -82,8 +85,11 @@ def csv_cell(value: _Cell) -> _Cell | str:
 
 
 def printable(text: str) -> str:
-    """Spell out control characters, so that a file's name stays on one line and cannot drive a terminal."""
-    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+    """Spell out control characters, so that a file's name stays on one line and cannot drive a terminal.
+
+    Every kind of space stays as typed, and so do the joiners that Persian and emoji need.
+    """
+    return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 def listed(names: Sequence[str], most: int = 5) -> str:

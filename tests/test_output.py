@@ -53,3 +53,9 @@ def test_cells_stay_text_and_stay_in_their_row():
 
 def test_control_characters_are_spelled_out():
     assert printable("é \x1b[2J\n\udcff") == r"é \x1b[2J\n\udcff"
+    assert printable("\u202egpj.wav\x9b") == r"\u202egpj.wav\x9b"
+
+
+@pytest.mark.parametrize("name", ["Jean\xa0Luc", "王\u3000芳", "می\u200cخورم", "שרה\u200f"])
+def test_names_stay_as_typed(name):
+    assert printable(name) == name

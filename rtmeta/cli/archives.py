@@ -129,8 +129,9 @@ def deliver(
             write_page(listing, page, run)
     for entry in unreadable[:_FAULTS_SHOWN]:
         complain(f"{entry.path}: {entry.reason}")
-    counts = [(len(listing.having(status)), status) for status in ("scored", "kept", "discarded", "unreadable")]
-    fates, reused = ", ".join(f"{n:,} {status}" for n, status in counts if n), listing.costs[0].reused
-    print(f"Files: {fates}." + f" Measures of {reused:,} came from the cache." * bool(reused), file=sys.stderr)
+    reused = listing.costs[0].reused
+    print(
+        f"Files: {listing.tally()}." + f" Measures of {reused:,} came from the cache." * bool(reused), file=sys.stderr
+    )
     if passed_over := sum(entry.reason == OVER_BUDGET for entry in listing):
         print(f"Outside the budget: {passed_over:,}. A larger --keep includes them.", file=sys.stderr)

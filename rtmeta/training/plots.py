@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from rtmeta.extras import needs_extra
+from rtmeta.reports.canvas import finish_axes
 from rtmeta.training.evaluation.intervals import Rate
 from rtmeta.training.evaluation.scoring import Report
 from rtmeta.training.evaluation.summary import name_of
@@ -15,18 +16,9 @@ with needs_extra("plot"):
 
 def draw_rates(axes: Axes, name: str, positions: Sequence[float], rates: Sequence[Rate], marker: str = "o") -> None:
     """A line in per cent, in the band of its intervals."""
-    label = name.replace("$", r"\$").lstrip("_")  # Both are Matplotlib's markup.
-    (line,) = axes.plot(positions, [100 * rate.value for rate in rates], marker=marker, markersize=4, label=label)
+    (line,) = axes.plot(positions, [100 * rate.value for rate in rates], marker=marker, markersize=4, label=name)
     lows, highs = [100 * rate.low for rate in rates], [100 * rate.high for rate in rates]
     axes.fill_between(positions, lows, highs, color=line.get_color(), alpha=0.12, linewidth=0)
-
-
-def finish_axes(axes: Axes, title: str, x_label: str, y_label: str) -> None:
-    axes.set(title=title, xlabel=x_label, ylabel=y_label)
-    axes.spines[["top", "right"]].set_visible(False)
-    axes.grid(alpha=0.25)
-    if axes.get_legend_handles_labels()[0]:
-        axes.legend(frameon=False, fontsize="small")
 
 
 def draw_waiting(axes: Axes, reports: Sequence[Report]) -> None:
@@ -60,15 +52,19 @@ def draw_settings(axes: Axes, reports: Sequence[Report]) -> None:
         settings = [at for at in report.by_setting if at.max_speech_s == deadline_s]
         unknown = [100 * at.live.unknown.value for at in settings]
         draw_rates(axes, name_of(report), unknown, [at.live.wrong for at in settings])
-        for x, at in zip(unknown, settings, strict=True):
-            point = (x, 100 * at.live.wrong.value)
-            axes.annotate(f"{at.min_confidence:g}", point, (3, 4), textcoords="offset points", fontsize="x-small")
+        # Where several confidences give one point, the highest names it.
+        points = {(x, 100 * at.live.wrong.value): at.min_confidence for x, at in zip(unknown, settings, strict=True)}
+        for point, confidence in points.items():
+            axes.annotate(f"{confidence:g}", point, (3, 4), textcoords="offset points", fontsize="small")
     axes.set_ylim(0, None)
     finish_axes(axes, "What each min_confidence trades", "Unknown, %", "Wrong, %")
 
 
+CURVES = (draw_settings, draw_waiting, draw_calibration, draw_sampling)
+
+
 def overview(reports: Sequence[Report]) -> Figure:
     figure = Figure(figsize=(11, 7.5), layout="constrained")
-    for number, draw in enumerate((draw_settings, draw_waiting, draw_calibration, draw_sampling)):
+    for number, draw in enumerate(CURVES):
         draw(figure.add_subplot(2, 2, number + 1), reports)
     return figure

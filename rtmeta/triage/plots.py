@@ -1,17 +1,18 @@
 """The report's plots."""
 
-import io
 from collections import Counter
+from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from rtmeta.extras import needs_extra
+from rtmeta.reports import page
+from rtmeta.reports.canvas import finish_axes, panel
 from rtmeta.triage.measures import CAUSES, Measures
-from rtmeta.triage.results import Queue, Ranking
+from rtmeta.triage.results import Queue, Ranking, Status
 
-with needs_extra("plot"):
+if TYPE_CHECKING:
     from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
 
 _MOST_POINTS = 5000
 _CHOSEN, _PASSED_OVER = "#1f6fb2", "#b5bcc6"
@@ -24,35 +25,43 @@ def _main_cause(measures: Measures) -> str:
     return cause if getattr(measures, cause) >= 0.4 else "little damage"
 
 
-def _draw_order(axes: Axes, listing: Queue | Ranking) -> None:
+def _draw_order(axes: "Axes", listing: Queue | Ranking) -> None:
     if isinstance(listing, Queue):
         values, title, label = [hit.score for hit in listing.having("scored")], "Scores down the queue", "Score"
     else:
         values = [choice.measures.usable_s for choice in listing.having("kept") if choice.measures]
         title, label = "Usable speech of the kept files", "Seconds"
     axes.plot(range(1, len(values) + 1), np.array(values, float), ".-" if len(values) < 50 else "-", color=_CHOSEN)
-    axes.set(title=title, xlabel="Place", ylabel=label)
+    axes.locator_params("x", integer=True, min_n_ticks=1)
+    finish_axes(axes, title, "Place", label)
 
 
-def overview_png(listing: Queue | Ranking) -> bytes:
-    figure = Figure(figsize=(12, 3.8), layout="constrained")
-    order, spread, causes = figure.subplots(1, 3)
-    _draw_order(order, listing)
-    passed_over = [entry.measures for entry in listing.having("discarded") if entry.measures]
-    chosen = [entry.measures for entry in listing if entry.measures and entry.status in ("scored", "kept")]
-    names, step, left = ["no speech", *CAUSES[::-1], "little damage"], len(listing) // _MOST_POINTS + 1, np.zeros(7)
-    for layer, (group, colour, label) in enumerate(
-        [(chosen, _CHOSEN, "kept"), (passed_over, _PASSED_OVER, "discarded")]
-    ):
-        some, counts = group[::step], Counter(map(_main_cause, group))
-        spread.scatter([m.snr_db for m in some], [m.quality for m in some], s=7, color=colour, zorder=2 - layer)
-        causes.barh(names, [counts[name] for name in names], left=left, color=colour, label=label)
+def _draw_spread(axes: "Axes", groups: dict[str, list[Measures]]) -> None:
+    step = sum(map(len, groups.values())) // _MOST_POINTS + 1
+    for colour, group in reversed(groups.items()):
+        axes.scatter([m.snr_db for m in group[::step]], [m.quality for m in group[::step]], s=7, color=colour)
+    axes.set_ylim(0.9, 5.1)
+    finish_axes(axes, "Quality against SNR", "SNR, dB", "Quality")
+
+
+def _draw_causes(axes: "Axes", groups: dict[str, list[Measures]]) -> None:
+    names = ["no speech", *CAUSES[::-1], "little damage"]
+    left = np.zeros(len(names))
+    for colour, group in groups.items():
+        counts = Counter(map(_main_cause, group))
+        axes.barh(names, [counts[name] for name in names], left=left, color=colour)
         left = left + [counts[name] for name in names]
-    spread.set(title="Quality against SNR", xlabel="SNR, dB", ylabel="Quality", ylim=(0.9, 5))
-    causes.set(title="Main damage", xlabel="Files")
-    causes.legend(frameon=False)
-    for axes in (order, spread, causes):
-        axes.spines[["top", "right"]].set_visible(False)
-    image = io.BytesIO()
-    figure.savefig(image, format="png", dpi=130)
-    return image.getvalue()
+    axes.locator_params("x", integer=True, nbins=4)
+    finish_axes(axes, "Main damage", "Files", "")
+
+
+def overview(listing: Queue | Ranking) -> list[page.Html]:
+    chosen: Status = "scored" if isinstance(listing, Queue) else "kept"
+    colours: dict[Status, str] = {chosen: _CHOSEN, "discarded": _PASSED_OVER}
+    groups = {colour: [e.measures for e in listing.having(status) if e.measures] for status, colour in colours.items()}
+    plots = (
+        partial(_draw_order, listing=listing),
+        partial(_draw_spread, groups=groups),
+        partial(_draw_causes, groups=groups),
+    )
+    return [page.legend(colours.items()), page.side_by_side(panel(draw, "png") for draw in plots)]

@@ -1,116 +1,106 @@
 """A search or a triage as one HTML page that needs no other file."""
 
-import base64
-import io
-from collections import Counter
-from collections.abc import Iterable, Sequence
-from html import escape
+from collections.abc import Iterator, Sequence
 from typing import IO
 
-import numpy as np
-import soundfile
-
-from rtmeta.audio.files import open_audio
 from rtmeta.core.errors import Error
-from rtmeta.core.resample import RATE_HZ
-from rtmeta.output import atomic_write, printable
+from rtmeta.output import atomic_write, percent
 from rtmeta.overwriting import Kind, Place
-from rtmeta.triage.measures import SPEECH_SHARE, glance
+from rtmeta.reports import page
+from rtmeta.triage.excerpts import excerpt
+from rtmeta.triage.measures import Measures
 from rtmeta.triage.remote import Opener
-from rtmeta.triage.results import Entry, Hit, Queue, Ranking
+from rtmeta.triage.results import Choice, Hit, Queue, Ranking
 from rtmeta.triage.running import Run
-from rtmeta.triage.windows import Window, windows
+from rtmeta.triage.survey import NO_SPEECH, OTHER_LABEL, OVER_BUDGET
 
 TOP_FILES = 25
-_MOST_REASONS = 20
-_HEAD = """<!doctype html><html lang="en"><meta charset="utf-8">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<meta http-equiv="Content-Security-Policy"
-  content="default-src 'none'; img-src data:; media-src data:; style-src 'unsafe-inline'">
-<style>
-body { font: 15px/1.45 system-ui, sans-serif; color: #1c2430; background: #fff; max-width: 72rem; margin: 2rem auto;
-  padding: 0 1rem }
-img { width: 100% } audio { height: 2rem; vertical-align: middle } section { overflow-x: auto }
-table { border-collapse: collapse; font-variant-numeric: tabular-nums }
-th, td { padding: .25rem .7rem; text-align: left; border-bottom: 1px solid #dde2e8 }
-</style>"""
+_SEARCH_WARNING = (
+    "Most scored files are not hits: each names its nearest enrolled speaker, even when a stranger speaks. Read from "
+    "the top, and stop where the probability or the score gets too low for you. A match says that two voices sound "
+    "alike and proves nobody's identity, so listen before you act on one. A speaker who is absent here may well be in "
+    "the archive."
+)
+_TRIAGE_NOTE = (
+    "Usable speech counts in full at quality 5 and not at all at quality 1. A label is an estimate of how a voice "
+    "sounds. No recording was moved or deleted."
+)
+_EXPLANATIONS = {
+    OVER_BUDGET: "Nothing ruled these out, but others ranked higher. A larger --keep includes them.",
+    OTHER_LABEL: "No channel got a label that --label asked for. Unknown means that the engine could not tell.",
+    NO_SPEECH: "Nobody was heard speaking in these.",
+}
+_UNDER_A_THRESHOLD = "These did not pass a threshold in the settings above."
 
 
-def _text(value: object) -> str:
-    return escape(printable(str(value)))
+def _figure(value: float | None, digits: int) -> str:
+    return "" if value is None else f"{value:.{digits}f}"
 
 
-def _embedded(kind: str, data: bytes) -> str:
-    return f"data:{kind};base64,{base64.b64encode(data).decode()}"
-
-
-def _table(title: str, header: Sequence[str], rows: Iterable[Iterable[str]]) -> str:
-    """The cells are HTML."""
-    head = "".join(f"<th>{name}</th>" for name in header)
-    body = "\n".join(f"<tr>{''.join(f'<td>{cell}</td>' for cell in row)}</tr>" for row in rows)
-    return f"<h2>{title}</h2><section><table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table></section>"
-
-
-def _is_sample(entry: Entry, window: Window) -> bool:
+def _cells(entry: Hit | Choice, measures: Measures | None) -> dict[str, object]:
+    """The columns that every readable file has."""
+    snr_db, quality, usable_s = (measures.snr_db, measures.quality, measures.usable_s) if measures else (None,) * 3
+    signal = {"SNR, dB": _figure(snr_db, 0), "Quality": _figure(quality, 1)}
     if isinstance(entry, Hit):
-        return (window.channel, window.start_s) == (entry.channel, entry.time_s)
-    return bool(glance(window, with_voice=False)[SPEECH_SHARE])
+        return {"File": entry.path, **signal}
+    voice = {"Label": entry.label, "Usable speech, s": _figure(usable_s, 1)}
+    return {"File": entry.path, **voice, **signal, "Bandwidth, Hz": _figure(entry.bandwidth_hz, 0)}
 
 
-def _player(entry: Entry, run: Run, opener: Opener) -> str:
-    """The window that matched, or the first with speech, inside the page: browsers cannot play every archive."""
+def _top_row(entry: Hit | Choice, run: Run, opener: Opener) -> dict[str, object]:
     try:
-        with (
-            opener.reach(entry.address or entry.path) as source,
-            open_audio(source, sample_rate=run.sample_rate, encoding=run.encoding) as recording,
-        ):
-            window = next((window for window in windows(recording) if _is_sample(entry, window)), None)
+        wav, start_s, measures = excerpt(entry, run, opener)
+        player, start = page.player(wav), page.clock(start_s)
     except Error as error:
-        return _text(error)
-    if window is None:
-        return ""
-    sound = io.BytesIO()
-    soundfile.write(sound, window.samples * 0.7 / (np.abs(window.samples).max() + 1e-6), RATE_HZ, format="WAV")
-    return f'<audio controls src="{_embedded("audio/wav", sound.getvalue())}"></audio>'
+        player, start, measures = page.text(error), "", entry.measures
+    row: dict[str, object] = {"File": entry.path}
+    if isinstance(entry, Hit):
+        row |= {
+            "Speaker": entry.speaker,
+            "Score": _figure(entry.score, 2),
+            "Probability": "" if entry.probability is None else percent(entry.probability),
+        }
+        start = page.clock(entry.time_s or 0)
+    return row | _cells(entry, measures) | {"Channel": entry.channel, "Time": start, "Listen": player}
 
 
-def _top_files(listing: Queue | Ranking, run: Run) -> str:
-    header, rows = ["File", "Listen", "SNR, dB", "Quality"], []
+def _table(title: str, rows: Sequence[dict[str, object]], total: int, note: str) -> page.Html:
+    header = list(rows[0]) if rows else []
+    return page.table(f"{title}: {len(rows):,} of {total:,}", header, [list(row.values()) for row in rows], note=note)
+
+
+def _files(listing: Queue | Ranking, run: Run) -> Iterator[page.Html]:
     is_queue, opener = isinstance(listing, Queue), Opener()
-    for entry in listing.having("scored" if is_queue else "kept")[:TOP_FILES]:
-        if measures := entry.measures:
-            player = _player(entry, run, opener)
-            row = [_text(entry.path), player, f"{measures.snr_db:.0f}", f"{measures.quality:.1f}"]
-            if isinstance(entry, Hit):
-                chance = "" if entry.probability is None else f"{entry.probability:.2f}"
-                row += [_text(entry.speaker), f"{entry.score:.2f}", chance, f"{entry.channel}", f"{entry.time_s:g}"]
-            rows.append(row if is_queue else [*row, f"{measures.usable_s:.1f}"])
-    header += ["Speaker", "Score", "Probability", "Channel", "At, s"] if is_queue else ["Usable speech, s"]
-    return _table("Top hits" if is_queue else "Best files", header, rows)
+    chosen: Sequence[Hit | Choice] = listing.having("scored" if is_queue else "kept")
+    title, note = ("Best scored files", _SEARCH_WARNING) if is_queue else ("Best kept files", _TRIAGE_NOTE)
+    yield _table(title, [_top_row(entry, run, opener) for entry in chosen[:TOP_FILES]], len(chosen), note)
+    by_reason: dict[str, list[Hit | Choice]] = {}
+    for entry in listing.having("discarded"):
+        by_reason.setdefault(entry.reason, []).append(entry)
+    for reason, entries in by_reason.items():
+        rows = [_cells(entry, entry.measures) for entry in entries[:TOP_FILES]]
+        yield _table(f"Discarded, {reason}", rows, len(entries), _EXPLANATIONS.get(reason, _UNDER_A_THRESHOLD))
+    if unreadable := listing.having("unreadable"):
+        rows = [{"File": entry.path, "Reason": entry.reason} for entry in unreadable[:TOP_FILES]]
+        yield _table("Unreadable", rows, len(unreadable), "")
 
 
 def write_page(listing: Queue | Ranking, file: IO[str], run: Run) -> None:
-    from rtmeta.triage.plots import overview_png
+    from rtmeta.triage.plots import overview
 
-    title = "Speaker search" if isinstance(listing, Queue) else "Triage"
-    fates = Counter((entry.status, entry.reason) for entry in listing).most_common(_MOST_REASONS)
     costs = [
         [stage, f"{files:,}", f"{reused:,}", f"{cpu_s:.2f}", f"{1e3 * cpu_s / max(1, files - reused):.2f}"]
         for stage, files, reused, cpu_s in listing.costs
     ]
     parts = [
-        f"{_HEAD}<title>{title}</title><h1>{title} of {len(listing):,} files</h1>",
-        "<p>Scores are estimates from how a voice sounds, and prove nobody's identity: listen before you rely on one. "
-        "This page holds excerpts of the recordings.</p>",
-        '<img alt="Plots of the ranking, of quality against SNR, and of the kinds of damage" '
-        f'src="{_embedded("image/png", overview_png(listing))}">',
-        _top_files(listing, run),
-        _table("Cost of each stage", ["Stage", "Files", "From the cache", "CPU, s", "CPU per new file, ms"], costs),
-        _table(
-            "What became of the files", ["Status", "Reason", "Files"], ([a, _text(b), f"{n:,}"] for (a, b), n in fates)
-        ),
+        page.settings_list({**listing.settings, "Files": listing.tally()}),
+        page.element("p", "This page holds excerpts of the recordings. The command's table lists every file."),
+        *overview(listing),
+        *_files(listing, run),
+        page.table("Cost of each stage", ["Stage", "Files", "From the cache", "CPU, s", "CPU per new file, ms"], costs),
     ]
-    file.write("\n".join([*parts, "</html>\n"]))
+    title = "Speaker search" if isinstance(listing, Queue) else "Triage"
+    file.write(page.document(f"{title} of {len(listing):,} file{'s' * (len(listing) > 1)}", parts))
 
 
 def write_report(listing: Queue | Ranking, path: Place, *, run: Run | None = None) -> None:

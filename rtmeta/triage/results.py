@@ -3,6 +3,7 @@
 import csv
 import json
 import math
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -80,6 +81,10 @@ class _Listing(Generic[_Row]):
 
     def having(self, status: Status) -> list[_Row]:
         return [entry for entry in self.entries if entry.status == status]
+
+    def tally(self) -> str:
+        """As in "2 scored, 17 discarded"."""
+        return ", ".join(f"{count:,} {status}" for status, count in Counter(e.status for e in self.entries).items())
 
     def _cells(self, entry: _Row) -> tuple[object, ...]:
         raise NotImplementedError

@@ -6,9 +6,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from rtmeta.reports.canvas import finish_axes
 from rtmeta.strategies import PHONEMES, EvenSampling, SmartSampling, power_diff
 from rtmeta.strategies.phonemes import VOWELS
-from rtmeta.training.plots import draw_rates, finish_axes
+from rtmeta.training.plots import draw_rates
 from tools.lin_study.study import RATIOS, Study, sampled
 
 _FRAME_COUNTS = (1, *range(5, 100, 5), *range(100, 301, 20))

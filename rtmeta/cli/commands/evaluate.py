@@ -76,4 +76,5 @@ def command(
     ]
     if len(evaluation.reports) > 1:
         tables.append(summary.comparison(evaluation))
-    manifests.print_tables(tables, [summary.LEGEND, *evaluation.notes])
+    settings = " ".join(f"{name}: {value}." for name, value in evaluation.settings.items())
+    manifests.print_tables(tables, [summary.LEGEND, settings, *evaluation.notes])

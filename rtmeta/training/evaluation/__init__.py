@@ -7,7 +7,7 @@ import zlib
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from itertools import pairwise
 
 import numpy as np
@@ -20,6 +20,7 @@ from rtmeta.data.manifest import Entry, Manifest, Where, read_manifest
 from rtmeta.data.recordings import Paths, load_noises, load_voice, voice_onset
 from rtmeta.data.tables import ManifestError, column_key
 from rtmeta.engine import Engine
+from rtmeta.training.evaluation.ordering import BLANK
 from rtmeta.training.evaluation.scoring import Report, summarise
 from rtmeta.training.evaluation.trials import Examiner, Trial
 
@@ -27,7 +28,6 @@ FORMAT_VERSION = 1
 ModelSource = str | os.PathLike[str] | Engine
 OnProgress = Callable[[str, int, int], object]
 """Called with a stage's name, the steps done and the steps in all."""
-_BLANK = "(blank)"
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,8 @@ class Evaluation:
     """What was left out or assumed."""
     reports: list[Report]
     """One for each model and condition, in the order given."""
+    settings: dict[str, str] = field(default_factory=dict)
+    """Which rows were used and how they were played, in words."""
 
     def to_json(self) -> str:
         return json.dumps({"format_version": FORMAT_VERSION, **asdict(self)}, indent=1)
@@ -59,13 +61,13 @@ def _groups(manifest: Manifest, by: str) -> list[str]:
     name, _, cuts = by.partition(":")
     values = manifest.values(name)
     if not cuts:
-        return [value or _BLANK for value in values]
+        return [value or BLANK for value in values]
     try:
         edges = sorted(map(float, cuts.split(",")))
         inner = (f"{low:g} to under {high:g}" for low, high in pairwise(edges))
         names = [f"under {edges[0]:g}", *inner, f"{edges[-1]:g} and over"]
         numbers = [float(value or "nan") for value in values]
-        return [_BLANK if math.isnan(number) else names[bisect_right(edges, number)] for number in numbers]
+        return [BLANK if math.isnan(number) else names[bisect_right(edges, number)] for number in numbers]
     except ValueError as error:
         raise ManifestError(f"{manifest.name}: bands such as {by} need numbers: {error}") from error
 
@@ -82,6 +84,13 @@ def _chosen_rows(manifest: Manifest, split: str | None, where: Where) -> Manifes
     if split is None and {"test"} < {entry.split for entry in manifest.entries} and "split" not in where:
         return manifest.where({"split": "test"}).noting("Only the test split was used; see --split.")
     return manifest if split in (None, "all") else manifest.where({"split": str(split)})
+
+
+def _described(split: str | None, where: Where, noise: Paths, channel: int | None) -> dict[str, str]:
+    filters = (f"{name}={values if isinstance(values, str) else ','.join(values)}" for name, values in where.items())
+    noises = map(os.fspath, [noise] if isinstance(noise, (str, os.PathLike)) else noise)
+    settings = {"Only rows with": " and ".join(filters), "Split": split, "Noise": ", ".join(noises), "Channel": channel}
+    return {name: str(value) for name, value in settings.items() if value not in (None, "")}
 
 
 def _engines(models: ModelSource | Sequence[ModelSource] | Mapping[str, ModelSource]) -> dict[str, Engine]:
@@ -122,7 +131,8 @@ def evaluate(
     if not conditions or not set(conditions) <= set(CONDITIONS):
         raise OptionError(f"the conditions are {', '.join(CONDITIONS)}, not {', '.join(conditions) or 'none'}")
     examiners = {name: Examiner(engine, min_confidence, max_speech_s) for name, engine in _engines(models).items()}
-    rows = _chosen_rows(read_manifest(manifest, label), split, where or {})
+    whole = read_manifest(manifest, label)
+    rows = _chosen_rows(whole, split, where or {})
     labelled = {
         name: rows.labelled(label or _label_column(rows, examiner.engine), examiner.engine.labels, known_only=True)
         for name, examiner in examiners.items()
@@ -141,7 +151,9 @@ def evaluate(
         for condition in conditions:
             title, setting = (name, condition, own.label_column), examiners[name].setting
             reports.append(summarise(title, setting, trials[name, condition], labels, units, groups[name]))
-    return Evaluation(rows.name, list(dict.fromkeys(notes)), reports)
+    used = max(len(own.entries) for own in labelled.values())
+    settings = {"Rows used": f"{used:,} of {len(whole.entries):,}", **_described(split, where or {}, noise, channel)}
+    return Evaluation(rows.name, list(dict.fromkeys(notes)), reports, settings)
 
 
 def _run(

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from rtmeta.core.decision import UNKNOWN
 from rtmeta.training.evaluation.intervals import Rate, rate
+from rtmeta.training.evaluation.ordering import in_order
 from rtmeta.training.evaluation.trials import SAMPLING_RATES, SETTINGS, WAITS_S, Answer, Trial
 from rtmeta.training.weights import balancing_weights
 
@@ -117,7 +118,7 @@ class _Group:
         rows: dict[str, list[int]] = {}
         for row, value in enumerate(values):
             rows.setdefault(value, []).append(row)
-        return {value: self.part(rows[value]).figures() for value in sorted(rows, key=lambda v: (-len(rows[v]), v))}
+        return {value: self.part(rows[value]).figures() for value in in_order(Counter(values))}
 
     def bands(self) -> list[Band]:
         given = np.array([trial.live.label for trial in self.trials])
