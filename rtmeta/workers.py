@@ -78,7 +78,7 @@ def results_in_order(
 
 
 def _start_worker(work: Callable[[Any], Any], cleanup: ExitStack) -> Connection:
-    context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
+    context = multiprocessing.get_context("fork") if sys.platform == "linux" else multiprocessing.get_context("spawn")
     ours, theirs = context.Pipe()
     with theirs:
         (worker := context.Process(target=_serve, args=(work, theirs))).start()

@@ -26,7 +26,8 @@ res_clioriginate res_http_websocket res_websocket_client res_sorcery_config chan
 app_playback app_read app_senddtmf app_softhangup app_verbose app_chanspy app_originate func_uuid func_strings
 func_math func_channel res_curl func_curl func_cut codec_ulaw codec_resample format_wav bridge_simple
 res_stasis res_stasis_answer res_stasis_playback res_stasis_recording res_stasis_snoop app_stasis res_ari
-res_ari_model res_ari_events res_ari_channels res_ari_bridges res_rtp_asterisk res_rtp_multicast res_pjproject chan_rtp"""
+res_ari_model res_ari_events res_ari_channels res_ari_bridges res_rtp_asterisk res_rtp_multicast
+res_pjproject chan_rtp"""
 # A call is dialled as SITE-WAY-PROMPT-NAME. A first packet tells the phone where to send.
 ENTRANCE = """
 [test]
