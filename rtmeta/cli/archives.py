@@ -127,6 +127,8 @@ def deliver(
             listing.write(table, as_json=as_json or bool(out and implies_json(out)))
         if report:
             write_page(listing, page, run)
+    for note in listing.notes:
+        complain(note)
     for entry in unreadable[:_FAULTS_SHOWN]:
         complain(f"{entry.path}: {entry.reason}")
     reused = listing.costs[0].reused

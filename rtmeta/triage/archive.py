@@ -5,8 +5,9 @@ import stat
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from rtmeta.audio.files import find_audio
+from rtmeta.audio.files import describe_skipped, find_audio
 from rtmeta.core.errors import OptionError
+from rtmeta.output import listed
 from rtmeta.overwriting import Place
 from rtmeta.triage.lists import is_list, read_list
 from rtmeta.triage.remote import is_url, remote_files, without_password
@@ -25,9 +26,9 @@ class File(NamedTuple):
     fault: str = ""
 
 
-def _local_files(place: str) -> Iterator[File]:
+def _local_files(place: str, skipped: list[str]) -> Iterator[File]:
     root = os.path.realpath(place)
-    for path in find_audio([place]):
+    for path in find_audio([place], skipped.append):
         address = root if path == place else f"{root}{os.sep}{path[len(place) :].lstrip(os.sep)}"
         try:
             facts = os.stat(path)  # noqa: PTH116  pathlib is slow
@@ -41,8 +42,9 @@ def _local_files(place: str) -> Iterator[File]:
             yield File(path, address, fault="a folder that cannot be listed" if is_folder else "not a regular file")
 
 
-def _remote_files(url: str) -> Iterator[File]:
-    return (File(without_password(address), address, size, stamp) for address, size, stamp in remote_files(url))
+def _remote_files(url: str, skipped: list[str]) -> Iterator[File]:
+    found = remote_files(url, skipped.append)
+    return (File(without_password(address), address, size, stamp) for address, size, stamp in found)
 
 
 def places_of(archive: Archive) -> list[str]:
@@ -60,13 +62,17 @@ def _unlisted(places: Sequence[str]) -> Iterator[str]:
             raise OptionError(f"{place}: no such file or folder")
 
 
-def list_files(archive: Archive) -> list[File]:
-    """Each audio file once, a folder's in order of name."""
+def list_files(archive: Archive) -> tuple[list[File], list[str]]:
+    """Each audio file once, a folder's in order of name; and notes that count the other files."""
     places = places_of(archive)
     files: dict[str, File] = {}
+    not_audio, not_named_so = list[str](), list[str]()
     for place in _unlisted(places):
-        for file in _remote_files(place) if is_url(place) else _local_files(place):
+        for file in _remote_files(place, not_named_so) if is_url(place) else _local_files(place, not_audio):
             files.setdefault(file.address, file)
     if not files:
         raise OptionError(without_password(f"no audio files in {', '.join(places) or 'an empty list'}"))
-    return list(files.values())
+    notes = [describe_skipped(not_audio)] if not_audio else []
+    if not_named_so:
+        notes.append(f"skipped what is behind a URL and not named like audio: {listed(not_named_so, 3)}")
+    return list(files.values()), notes

@@ -26,14 +26,14 @@ _MOST_WINDOWS = MOST_S_PER_SPEAKER // WINDOW_S
 _LEAST_S_PER_SPEAKER = 1
 
 
-def speaker_folders(folder: Place) -> dict[str, list[str]]:
+def speaker_folders(folder: Place, on_skipped: Callable[[str], object] = lambda _: None) -> dict[str, list[str]]:
     """Each speaker's recordings, by name."""
     if not Path(folder).is_dir():
         raise OptionError(f"{folder} is not a folder: enrolment needs one with a sub-folder per speaker")
     found: dict[str, list[str]] = {
         entry.name: [] for entry in sorted(Path(folder).iterdir()) if entry.is_dir() and not entry.name.startswith(".")
     }
-    for path in find_audio([folder]):
+    for path in find_audio([folder], on_skipped):
         if (name := Path(path).relative_to(folder).parts[0]) not in found:
             raise OptionError(f"{path} is in no speaker's folder: give each speaker a sub-folder of {folder}")
         found[name].append(path)

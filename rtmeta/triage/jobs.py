@@ -33,7 +33,7 @@ class Measuring:
 
     @property
     def key(self) -> str:
-        return f"measure 2 {fingerprint('quality.onnx', 'speaker.onnx')}"
+        return f"measure 3 {fingerprint('quality.onnx', 'speaker.onnx')}"
 
     def __call__(self, recording: Recording) -> Floats:
         return glances(recording, with_voice=True)
@@ -68,7 +68,7 @@ class Recognising(LoadsLazily):
     @cached_property
     def key(self) -> str:
         models = f"{voice_models()} {fingerprint('quality.onnx', CALIBRATION_FILE)}"
-        return f"recognise 2 {self.name} {self.revision} {self.speakers.digest(self.name)} {self.richness} {models}"
+        return f"recognise 3 {self.name} {self.revision} {self.speakers.digest(self.name)} {self.richness} {models}"
 
     @cached_property
     def _scorer(self) -> Callable[[Floats], Any]:

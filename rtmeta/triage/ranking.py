@@ -128,7 +128,7 @@ def rank(
     filters = ({"Label": " or ".join(sorted(wanted))} if wanted else {}) | box.thresholds()
     share = checked_share((1 if filters else DEFAULT_KEEP) if keep is None else keep)
     engine = {"Model": os.fspath(model), "Confidence needed": f"{job.confidence_needed:g}"}
-    files = list_files(archive)
+    files, notes = list_files(archive)
     choices = [Choice(file.path, "discarded", address=file.address) for file in files]
     with start(files, run or Run(), job) as runner:
         _measure(runner, choices, box)
@@ -139,4 +139,6 @@ def rank(
     for place, choice in enumerate(sorted((choice for choice in choices if not choice.reason), key=_shortfall)):
         choice.status, choice.reason = ("kept", "") if place < most else ("discarded", OVER_BUDGET)
     settings = {**described(archive, share, runner), **filters, **engine}
-    return Ranking(sorted(choices, key=lambda c: (_STATUS_ORDER[c.status], _shortfall(c))), runner.costs, settings)
+    return Ranking(
+        sorted(choices, key=lambda c: (_STATUS_ORDER[c.status], _shortfall(c))), runner.costs, settings, notes
+    )

@@ -32,7 +32,7 @@ def refit(
     or none, is a stranger. The fit starts from the bundled one, and leaves it only as far as the labels warrant.
     Its `notes` count the names that match nobody.
     """
-    job, files = recognising(speakers, recognizer, DEFAULT_RICHNESS), list_files(archive)
+    job, (files, _) = recognising(speakers, recognizer, DEFAULT_RICHNESS), list_files(archive)
     names, bundled = job.speakers.names, Fusion.bundled(job.name)
     table = list(read_labels(labels))
     labelled, notes = match_labels(table, [file.path for file in files], names), notes_on_names(table, names)

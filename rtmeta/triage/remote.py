@@ -2,7 +2,7 @@
 
 import re
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import PurePosixPath
 from typing import IO, Any, cast
@@ -41,8 +41,11 @@ def _joined(url: str, inner: str) -> str:
     return CHAIN.join(links)
 
 
-def remote_files(url: str) -> Iterator[tuple[str, int, str]]:
-    """Each audio file's address, its size in bytes, and a stamp if the server says when contents change."""
+def remote_files(url: str, on_skipped: Callable[[str], object]) -> Iterator[tuple[str, int, str]]:
+    """Each audio file's address, its size in bytes, and a stamp if the server says when contents change.
+
+    Files are told by their names, since trying each would mean fetching it.
+    """
     try:
         system, root = _file_system(url)
         system.invalidate_cache()  # fsspec keeps listings for as long as the process lives.
@@ -51,8 +54,11 @@ def remote_files(url: str) -> Iterator[tuple[str, int, str]]:
         raise OptionError(without_password(f"{url}: {error}")) from error
     for name, facts in sorted(listing.items()):
         inner = "" if name == root else name.removeprefix(root.rstrip("/") + "/")
-        is_hidden = any(part.startswith(".") for part in inner.split("/"))
-        if PurePosixPath(name).suffix.lower() in AUDIO_SUFFIXES and not is_hidden:
+        if any(part.startswith(".") for part in inner.split("/")):
+            continue
+        if inner and PurePosixPath(name).suffix.lower() not in AUDIO_SUFFIXES:
+            on_skipped(name)
+        else:
             size, signs = facts.get("size") or 0, [facts[key] for key in _SIGNS_OF_CHANGE if key in facts]
             yield _joined(url, inner) if inner else url, size, f"{size} {signs}" if signs else ""
 

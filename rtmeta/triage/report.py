@@ -93,7 +93,7 @@ def write_page(listing: Queue | Ranking, file: IO[str], run: Run) -> None:
         for stage, files, reused, cpu_s in listing.costs
     ]
     parts = [
-        page.settings_list({**listing.settings, "Files": listing.tally()}),
+        page.settings_list({**listing.settings, "Files": "; ".join([listing.tally(), *listing.notes])}),
         page.element("p", "This page holds excerpts of the recordings. The command's table lists every file."),
         *overview(listing),
         *_files(listing, run),

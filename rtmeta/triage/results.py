@@ -71,6 +71,8 @@ class _Listing(Generic[_Row]):
     costs: Sequence[Cost]
     settings: Mapping[str, str | Sequence[str]] = field(default_factory=dict)
     """What was run, in words."""
+    notes: Sequence[str] = ()
+    """They count the files that have no entry because they are not audio."""
     _COLUMNS: ClassVar[tuple[str, ...]]
 
     def __iter__(self) -> Iterator[_Row]:

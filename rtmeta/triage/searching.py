@@ -122,7 +122,7 @@ def search(
         raise OptionError(f"the seed must be 0 or more, not {seed}")
     share = checked_share((1 if isinstance(rule, Box) else DEFAULT_KEEP) if keep is None else keep)
     share = 1 if rule == "none" else share
-    files = list_files(archive)
+    files, notes = list_files(archive)
     hits = [Hit(file.path, "discarded", address=file.address) for file in files]
     most = budget(share, len(files))
     with start(files, run or Run(), job) as runner:
@@ -144,4 +144,4 @@ def search(
         **_described_triage(triage, seed),
         "Richness": f"{richness:g} of the files are expected from enrolled speakers",
     }
-    return Queue(sorted(hits, key=_place), runner.costs, settings)
+    return Queue(sorted(hits, key=_place), runner.costs, settings, notes)

@@ -149,6 +149,16 @@ def test_a_list_stands_for_its_files(folders, run_here, monkeypatch, name, text)
     assert found == {"male": ("male", "kept"), "call": ("female and male", "kept"), "gone": ("", "unreadable")}
 
 
+def test_audio_under_any_name_gets_a_row_and_the_rest_is_counted(folders, run_here):
+    Path("archive/male.wav").rename("archive/male.bak")
+    for folder in ("archive", "people/him"):
+        Path(folder, "notes.txt").write_text("Called back.\n")
+    for command in (("enroll", "people"), SEARCH, ("triage", "archive")):
+        _, printed, said = run_here(*command)
+        assert said[0] == "rtmeta: skipped 1 file that holds no audio: 1 .txt"
+    assert rows(printed)["male"]["label"] == "male"
+
+
 def test_without_out_the_queue_is_printed_and_nothing_is_stored(folders, run_here):
     before = set(folders.rglob("*"))
     printed = run_here(*SEARCH, "--triage", "box", "--min-fast-score", -9, "--recognizer", "gmm-ubm")[1]

@@ -122,6 +122,8 @@ def test_an_archive_behind_a_url(archive, speakers, tmp_path):
         assert reused(queue) == [19, 2]
         labels = {path.name: path.name.split("_")[0] for path in archive.glob("*male*.wav")}
         assert right_answers(queue, labels).tolist() == [True, True]
+    (archive / "notes.txt").touch()
+    assert "notes.txt" in rank(archive.as_uri()).notes[0]
     with pytest.raises(rtmeta.OptionError, match="nonesuch"):
         rank("nonesuch://calls")
 

@@ -8,7 +8,7 @@ import typer
 
 from rtmeta import ModelError, OptionError
 from rtmeta.cli import options
-from rtmeta.cli.console import progress_bar, quiet_libraries
+from rtmeta.cli.console import complain, progress_bar, quiet_libraries
 from rtmeta.output import listed, printable
 from rtmeta.overwriting import Kind, check_output, kind_of
 
@@ -28,6 +28,7 @@ def command(
     encoding: options.Encoding = None,
 ) -> None:
     """Enrol speakers for rtmeta search. The result is biometric data: it needs consent or another legal basis."""
+    from rtmeta.audio.files import describe_skipped
     from rtmeta.triage import Speakers, enroll
     from rtmeta.triage.enrolment import speaker_folders
     from rtmeta.triage.recognizers import BUILT_IN, find_recognizer
@@ -35,14 +36,15 @@ def command(
     if add and replace:
         raise OptionError("choose one of --add and --replace")
     check_output(out, Kind.SPEAKERS)
-    earlier = None
+    skipped, earlier = list[str](), None
+    recordings = speaker_folders(folder, skipped.append)
     if out.is_file() and kind_of(out) is Kind.SPEAKERS and not replace:
         try:
             earlier = Speakers.load(out)
         except ModelError as error:
             raise ModelError(f"{error}; --replace writes over it") from error
     if earlier and not add:
-        if lost := sorted(set(earlier.names) - set(speaker_folders(folder))):
+        if lost := sorted(set(earlier.names) - set(recordings)):
             raise OptionError(f"{out} holds other speakers: {listed(lost)}. --add keeps them, and --replace drops them")
         if lost := sorted(
             set(earlier.models) - {*BUILT_IN, *(find_recognizer(name).name for name in recognizer or ())}
@@ -52,7 +54,7 @@ def command(
             )
     with quiet_libraries(), progress_bar("Enrolling", None):
         speakers = enroll(
-            folder,
+            recordings,
             add_to=earlier if add else None,
             recognizers=recognizer or (),
             channel=channel,
@@ -60,4 +62,6 @@ def command(
             encoding=encoding,
         )
     speakers.save(out)
+    if skipped:
+        complain(describe_skipped(skipped))
     print(f"Speakers enrolled in {printable(str(out))}: {len(speakers.names)}.", file=sys.stderr)

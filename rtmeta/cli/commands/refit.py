@@ -9,7 +9,7 @@ import typer
 from rtmeta.cli import archives, options
 from rtmeta.cli.console import quiet_libraries
 from rtmeta.output import printable
-from rtmeta.overwriting import Kind, check_output
+from rtmeta.overwriting import Kind, Place, check_output
 
 
 def command(
@@ -29,7 +29,7 @@ def command(
     from rtmeta.triage import refit
 
     run = archives.plan_run(out, cache, no_cache, jobs, scheduler, rate, encoding)
-    inputs = [*archive, speakers, labels, archives.recognizer_file(recognizer)]
+    inputs: list[Place] = [*archive, speakers, labels, archives.recognizer_file(recognizer)]
     check_output(out, Kind.FUSION, inputs)
     with quiet_libraries(), archives.resumable(run, [*inputs, out]) as run:
         fusion = refit(archive, speakers, labels, recognizer=recognizer, run=run)
