@@ -23,6 +23,7 @@ _RATE_HZ = 4000  # Roughly. Aliasing does no harm, since it is the same on both 
 _HOP = 64  # 16 ms, the unit of the counts below
 _BANDS = 16
 _MAX_DELAY = 32  # either way: a recorder may be late with either leg
+_SECTION, _MAX_SECTIONS = 64, 4
 
 
 class _Pace(NamedTuple):
@@ -84,18 +85,18 @@ class _Channel:
 
     def __init__(self, hops: Floats, powers: Floats, is_faint: Flags) -> None:
         self._hops, self.powers, self.is_faint = hops, powers, is_faint
-        self._fft_size = 1 << (hops.size + _MAX_DELAY * _HOP - 1).bit_length()
 
-    @cached_property
-    def loud_spectrum(self) -> NDArray[np.complexfloating]:
-        """Of the hops that are too loud to be a leak themselves."""
-        return np.fft.rfft((self._hops * ~self.is_faint[:, None]).ravel(), self._fft_size)
+    def loud_part(self, hops: NDArray[np.intp]) -> Floats:
+        """The samples of each row of `hops`, silent where they are faint enough to be a leak themselves."""
+        return self._weighted(hops, ~self.is_faint * np.float32(1))
 
-    @cached_property
-    def faint_spectrum(self) -> NDArray[np.complexfloating]:
-        """Of the others, each made equally loud, so that the channel's own voice does not drown a leak."""
-        weights = self.is_faint / np.sqrt(self.powers + _TINY)
-        return np.fft.rfft((self._hops * weights[:, None]).ravel(), self._fft_size)
+    def faint_part(self, hops: NDArray[np.intp]) -> Floats:
+        """The rest, each hop made equally loud, so that the channel's own voice does not drown a leak."""
+        return self._weighted(hops, self.is_faint / np.sqrt(self.powers + _TINY))
+
+    def _weighted(self, hops: NDArray[np.intp], weights: Floats) -> Floats:
+        inside = hops.clip(0, len(weights) - 1)
+        return np.reshape(self._hops[inside] * (weights[inside] * (inside == hops))[..., None], (len(hops), -1))
 
     @cached_property
     def bands(self) -> Floats:
@@ -138,11 +139,16 @@ def _percentile(values: Floats, percent: int) -> Floats:
 
 
 def _find_delay(source: _Channel, channel: _Channel) -> int | None:
-    """By the cross-correlation with a phase transform (GCC-PHAT)."""
-    cross = channel.faint_spectrum * source.loud_spectrum.conj()
-    reach = _MAX_DELAY * _HOP
-    correlation = np.fft.irfft(cross / (np.abs(cross) + _TINY))
-    squares = np.concatenate((correlation[-reach:], correlation[:reach])) ** 2
+    """By the cross-correlation with a phase transform (GCC-PHAT), over the sections that would show a leak best."""
+    starts = np.arange(0, len(source.powers), _SECTION)
+    promise = np.add.reduceat(np.sqrt(source.powers) * (channel.is_faint & ~source.is_faint), starts)
+    starts = starts[np.argsort(promise)[-_MAX_SECTIONS:], None]
+    heard = channel.faint_part(starts + np.arange(-_MAX_DELAY, _SECTION + _MAX_DELAY))
+    sent = np.zeros_like(heard)
+    sent[:, : _SECTION * _HOP] = source.loud_part(starts + np.arange(_SECTION))
+    spectra = np.fft.rfft(np.stack((heard, sent)))
+    cross, reach = (spectra[0] * spectra[1].conj()).sum(axis=0), _MAX_DELAY * _HOP
+    squares = np.fft.irfft(cross / (np.abs(cross) + _TINY))[: 2 * reach] ** 2
     peak = int(squares.argmax())
     return round((peak - reach) / _HOP) if squares[peak] > _MIN_PEAK**2 * squares.mean() else None
 
