@@ -12,11 +12,12 @@ from rtmeta.core.event import Event
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 if TYPE_CHECKING:
-    from rtmeta.core.trace import Trace
+    from rtmeta.core.frames import Frames
     from rtmeta.engine import Engine, analyze
     from rtmeta.tasks.segments import Segment, speaking_shares
     from rtmeta.tasks.stream import Stream
     from rtmeta.tasks.tracker import Tracker, Turn
+    from rtmeta.tasks.votes import Trace
     from rtmeta.training.evaluation import evaluate
     from rtmeta.training.trainer import train
 else:
@@ -25,7 +26,8 @@ else:
         "Engine": "engine",
         "analyze": "engine",
         "Stream": "tasks.stream",
-        "Trace": "core.trace",
+        "Frames": "core.frames",
+        "Trace": "tasks.votes",
         "Segment": "tasks.segments",
         "speaking_shares": "tasks.segments",
         "Tracker": "tasks.tracker",
@@ -50,6 +52,7 @@ __all__ = [
     "Engine",
     "Error",
     "Event",
+    "Frames",
     "ModelError",
     "OptionError",
     "Segment",

@@ -10,7 +10,8 @@ if TYPE_CHECKING:
     from rtmeta.core.model import Model
 
 DEFAULT_MODEL = "gender"
-BUNDLED_MODELS = ("gender", "lin2003", "age")
+BUNDLED_MODELS = {"gender": "gender.onnx", "lin2003": "lin2003.onnx", "age": "gender.onnx"}
+"""A bundled model's name is that of a head in its file."""
 MAX_MODEL_BYTES = 256 << 20
 
 _PACKAGE = Path(__file__).parent
@@ -20,7 +21,7 @@ MODELS_FOLDER = _PACKAGE / "models" if (_PACKAGE / "models").is_dir() else _PACK
 
 def model_path(model: str | os.PathLike[str]) -> Path:
     """The file behind a bundled model's name, or else the path as given."""
-    return MODELS_FOLDER / f"{model}.onnx" if model in BUNDLED_MODELS else Path(model)
+    return MODELS_FOLDER / BUNDLED_MODELS[model] if isinstance(model, str) and model in BUNDLED_MODELS else Path(model)
 
 
 def load_model(model: str | os.PathLike[str]) -> "Model":

@@ -4,7 +4,8 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -13,25 +14,29 @@ from rtmeta.audio.channels import Likeness, play
 from rtmeta.audio.files import Source, open_audio
 from rtmeta.audio.mislabelling import checked_pcm
 from rtmeta.audio.recording import BLOCK_FRAMES, Recording
-from rtmeta.bundled import DEFAULT_MODEL, load_model
+from rtmeta.bundled import BUNDLED_MODELS, DEFAULT_MODEL, load_model
 from rtmeta.core.compiled import Floats
 from rtmeta.core.decision import DEFAULT_MAX_SPEECH_S, UNKNOWN, Decision
 from rtmeta.core.errors import AudioError, OptionError
-from rtmeta.core.listener import Listener
+from rtmeta.core.frames import Frames
+from rtmeta.core.model import Model
 from rtmeta.core.pcm import to_float
 from rtmeta.core.resample import checked_rate
-from rtmeta.core.trace import Trace, join_traces
+from rtmeta.core.runner import Runner, Window
 from rtmeta.output import printable
+from rtmeta.tasks.decision import StoppingRule, deadline_s, decide
 from rtmeta.tasks.segments import Segment, same_timeline
 from rtmeta.tasks.stream import Stream
 from rtmeta.tasks.timeline import DEFAULTS, Segmenter, Settings
 from rtmeta.tasks.tracker import Tracker
+from rtmeta.tasks.votes import Evidence, Trace
 
 
 class Engine:
     """One model, shared between any number of threads and streams.
 
-    `model` is a bundled model's name or the path of an ONNX file. `sampling_rate` is the largest share of frames to
+    `model` is a bundled model's name or the path of an ONNX file, and `head` the one of its heads that answers,
+    by default the first. `sampling_rate` is the largest share of frames to
     classify, and `max_power_diff` the largest PowerDiff to accept; both default to the model's own.
 
     A *source* is a path, a binary file object, or an int16 or float array with its `sample_rate`; an array's shorter
@@ -40,15 +45,24 @@ class Engine:
 
     def __init__(
         self,
-        model: str | os.PathLike[str] = DEFAULT_MODEL,
+        model: str | os.PathLike[str] | Model = DEFAULT_MODEL,
         *,
+        head: str | None = None,
         sampling_rate: float | None = None,
         max_power_diff: int | None = None,
     ) -> None:
-        self.model = load_model(model)
-        self.name, self.labels = self.model.spec.name, self.model.spec.labels
+        self.model = model if isinstance(model, Model) else load_model(model)
+        spec = self.model.spec
+        name = head or (model if isinstance(model, str) and model in BUNDLED_MODELS else spec.heads[0].name)
+        if (found := spec.find(name, "labels")) is None:
+            names = ", ".join(each.name for each in spec.heads if each.kind == "labels")
+            raise OptionError(f"the model has no head {name!r} that gives labels, only {names}")
         changes: dict[str, Any] = {"rate": sampling_rate, "max_power_diff": max_power_diff}
-        self.sampling = replace(self.model.spec.sampling, **{k: v for k, v in changes.items() if v is not None})
+        self.sampling = replace(spec.sampling, **{k: v for k, v in changes.items() if v is not None})
+        # Overlapping frames repeat each other, and must not add confidence.
+        share = min(1.0, spec.sampling.rate / min(self.sampling.rate, 1 / spec.hops))
+        self.head = replace(found, power_diff_weights=tuple(share * weight for weight in found.power_diff_weights))
+        self.name, self.labels = found.name, found.labels
 
     def analyze(
         self,
@@ -78,9 +92,9 @@ class Engine:
             and sample_rate
             and not channel
         ):
-            listener = self.listener(sample_rate)
-            listener.hear(checked_pcm(to_float(source)))
-            return listener.decide("end", confidence)
+            runner, evidence = self.runner(sample_rate), Evidence(self.head)
+            _gather(runner, [evidence], checked_pcm(to_float(source)))
+            return decide(evidence, runner, "end", confidence)
         with _opened(source, sample_rate, encoding) as recording:
             decisions = self._decide(recording, channel, confidence)
             return decisions[_main_channel(decisions)]
@@ -105,20 +119,30 @@ class Engine:
     def _decide(self, recording: Recording, channel: int | None, min_confidence: float) -> list[Decision]:
         return [each for (each,) in decide_channels(recording, recording.select(channel), [(self, min_confidence)])]
 
+    def frames(
+        self, source: Source, *, sample_rate: int | None = None, encoding: str | None = None, channel: int = 0
+    ) -> Frames:
+        """Speech, music, pitch, level and scores of one channel, row by row. The result grows with the audio.
+
+        >>> frames = Engine().frames("examples/clips/female.wav")
+        >>> bool(150 < np.nanmedian(frames.pitch_hz) < 300), round(frames.hop_s, 2)
+        (True, 0.03)
+        """
+        with _opened(source, sample_rate, encoding) as recording:
+            runner, batches = self.runner(recording.sample_rate), list[Frames]()
+            play(recording, [(recording.select(channel)[0], lambda samples: batches.extend(runner.batches(samples)))])
+        return Frames.join(batches or [runner.pull()])
+
     def trace(
         self, source: Source, *, sample_rate: int | None = None, encoding: str | None = None, channel: int = 0
     ) -> Trace:
-        """The kept frames of one channel, one by one. Unlike the other methods, its result grows with the audio.
+        """The votes of one channel's kept frames, one by one. The result grows with the audio.
 
         >>> trace = Engine().trace("examples/clips/female.wav")
         >>> trace.scores().shape == (len(trace.time_s), 2)
         True
         """
-        batches: list[Trace] = []
-        with _opened(source, sample_rate, encoding) as recording:
-            listener = self.listener(recording.sample_rate, batches.append)
-            play(recording, [(recording.select(channel)[0], listener.hear)])
-        return join_traces(self.model.spec, batches)
+        return Trace(self.frames(source, sample_rate=sample_rate, encoding=encoding, channel=channel))
 
     def segment(
         self,
@@ -159,14 +183,12 @@ class Engine:
         settings: Settings = DEFAULTS,
     ) -> Segmenter:
         """The layer under `segment` and `tracker`: it hears one channel's float32 samples."""
-        listener, rate = self.listener(sample_rate), checked_rate(sample_rate)
-        return Segmenter(
-            listener, self.model.spec, self.sampling.rate, rate, on_segment, channel=channel, settings=settings
-        )
+        window = settings.window(self.model.spec, self.sampling.rate)
+        return Segmenter(self.runner(sample_rate, window), window, on_segment, channel=channel, settings=settings)
 
-    def listener(self, sample_rate: int, on_frames: Callable[[Trace], object] | None = None) -> Listener:
-        """The layer under `analyze` and `stream`: it hears float32 samples, and never stops by itself."""
-        return Listener(self.model, self.sampling, checked_rate(sample_rate), on_frames)
+    def runner(self, sample_rate: int, window: Window | None = None) -> Runner:
+        """The layer under all the others: it turns float32 samples into `Frames`."""
+        return Runner(self.model, self.head, self.sampling, checked_rate(sample_rate), window)
 
     def stream(
         self,
@@ -188,9 +210,8 @@ class Engine:
         'unknown'
         """
         rate, confidence = checked_rate(sample_rate), self.min_confidence(min_confidence)
-        return Stream(
-            self.model, self.sampling, rate, encoding, confidence, max_speech_s, no_speech_timeout_s, on_frames
-        )
+        deadlines_s = deadline_s("max_speech_s", max_speech_s), deadline_s("no_speech_timeout_s", no_speech_timeout_s)
+        return Stream(self.runner, rate, encoding, StoppingRule(confidence, *deadlines_s), on_frames)
 
     def tracker(
         self,
@@ -214,18 +235,38 @@ class Engine:
         rate, confidence = checked_rate(sample_rate), self.min_confidence(min_confidence)
 
         def open_stream(on_frames: Callable[[Trace], object]) -> Stream:
-            return Stream(self.model, self.sampling, rate, "f32le", confidence, max_speech_s, None, on_frames)
+            rule = StoppingRule(confidence, deadline_s("max_speech_s", max_speech_s))
+            return Stream(self.runner, rate, "f32le", rule, on_frames)
 
         segmenter = self.segmenter(rate, on_segment or (lambda _: None))
-        return Tracker(open_stream, segmenter, self.model.spec, rate, encoding, confidence)
+        return Tracker(open_stream, segmenter, self.head, rate, encoding, confidence)
 
     def min_confidence(self, asked: float | None = None) -> float:
         """The confidence that a label needs: the one asked for, checked, or else the model's own."""
         if asked is None:
-            return self.model.spec.stopping.min_confidence
+            return self.head.stopping.min_confidence
         if not isinstance(asked, (int, float, np.number)) or not 0 <= asked <= 1:
             raise OptionError(f"min_confidence must be a probability from 0 to 1, not {asked!r}")
         return asked
+
+    def serves(self, other: "Engine") -> bool:
+        """Whether the rows of this engine's runner hold the other's head too."""
+        is_within = other.model.digest in (self.model.digest, *self.model.spec.extends)
+        return other is self or (is_within and other.sampling == self.sampling)
+
+
+def share_passes(engines: Sequence[Engine]) -> dict[Engine, list[int]]:
+    """The fewest of the engines that must run, each with the places of all that it serves."""
+    passes: dict[Engine, list[int]] = {}
+    for place, engine in sorted(enumerate(engines), key=lambda each: -len(each[1].model.spec.extends)):
+        passes.setdefault(next((lead for lead in passes if lead.serves(engine)), engine), []).append(place)
+    return passes
+
+
+def _gather(runner: Runner, evidences: Sequence[Evidence], samples: Floats) -> None:
+    for frames in runner.batches(samples):
+        for evidence in evidences:
+            evidence.add(frames)
 
 
 def decide_channels(
@@ -235,11 +276,16 @@ def decide_channels(
     after_block: Callable[[Floats], object] | None = None,
 ) -> list[list[Decision]]:
     """For each channel, a decision by each engine at the confidence paired with it, from one pass of decoding."""
-    listeners = {channel: [engine.listener(recording.sample_rate) for engine, _ in judges] for channel in channels}
-    play(recording, [(channel, each.hear) for channel, own in listeners.items() for each in own], after_block)
+    passes, readers = share_passes([engine for engine, _ in judges]), []
+    tallies: dict[tuple[int, int], tuple[Evidence, Runner]] = {}
+    for channel, (lead, places) in product(channels, passes.items()):
+        runner = lead.runner(recording.sample_rate)
+        tallies |= {(channel, place): (Evidence(judges[place][0].head), runner) for place in places}
+        readers.append((channel, partial(_gather, runner, [tallies[channel, place][0] for place in places])))
+    play(recording, readers, after_block)
     return [
-        [each.decide("end", confidence) for each, (_, confidence) in zip(own, judges, strict=True)]
-        for own in listeners.values()
+        [decide(*tallies[channel, place], "end", confidence) for place, (_, confidence) in enumerate(judges)]
+        for channel in channels
     ]
 
 

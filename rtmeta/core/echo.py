@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from rtmeta.core.compiled import Floats, brief_kernel, kernel
 from rtmeta.core.fft import power_spectra, workspace
-from rtmeta.core.frames import FRAME_SAMPLES, HOP_S, HOP_SAMPLES
+from rtmeta.core.grid import FRAME_SAMPLES, HOP_S, HOP_SAMPLES
 from rtmeta.core.lanes import LANES, load, maximum, store
 
 MAX_DELAY_S = 0.5

@@ -7,7 +7,7 @@ or SciPy's FFT on long audio, and on a packet's few frames the whole job costs l
 import numpy as np
 
 from rtmeta.core.compiled import Doubles, Floats, kernel
-from rtmeta.core.frames import FFT_SIZE, FRAME_SAMPLES, PRE_EMPHASIS, WINDOW
+from rtmeta.core.grid import FFT_SIZE, FRAME_SAMPLES, PRE_EMPHASIS, WINDOW
 from rtmeta.core.lanes import LANES, load, store
 
 _HALF = FFT_SIZE // 2

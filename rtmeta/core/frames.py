@@ -1,18 +1,150 @@
-"""The frame grid. A *signal* here is 8 kHz audio with one earlier sample in front, for the pre-emphasis."""
+"""What the engine knows of each moment of the audio."""
+
+import math
+from collections.abc import Sequence
+from typing import Self
 
 import numpy as np
-from numba.extending import register_jitable
+from numpy.typing import NDArray
 
+from rtmeta.core.compiled import Doubles, Floats
+from rtmeta.core.errors import OptionError
+from rtmeta.core.grid import FRAME_SAMPLES, HOP_S
 from rtmeta.core.resample import RATE_HZ
+from rtmeta.core.sampling import Marks
+from rtmeta.core.spec import PITCH_RANGE_HZ, Head, HeadKind, ModelSpec
 
-FRAME_SAMPLES = 205
-HOP_SAMPLES = 80
-HOP_S = HOP_SAMPLES / RATE_HZ
-FFT_SIZE = 256
-PRE_EMPHASIS = np.float32(0.97)
-WINDOW = np.hamming(FRAME_SAMPLES).astype(np.float32)
+SILENCE_DB = -120.0
 
 
-@register_jitable  # type: ignore[untyped-decorator]
-def count_frames(signal_samples: int) -> int:
-    return max(0, (signal_samples - 1 - FRAME_SAMPLES) // HOP_SAMPLES + 1)
+def _sigmoid(logits: Floats) -> Floats:
+    return np.asarray(0.5 + 0.5 * np.tanh(0.5 * logits))
+
+
+def _decibels(power: Floats) -> Floats:
+    return np.asarray(10 * np.log10(np.maximum(power, np.float32(10 ** (SILENCE_DB / 10)))))
+
+
+class Frames:
+    """Evenly spaced rows: every property is an array with a value for each. They are worked out when read.
+
+    A row that PowerDiff skipped as silence or steady noise has no speech, no music and no pitch. What the model has
+    no head for is NaN. Row `n` of `logits` is that of the mark whose `kept_count` is `first_count + n`.
+    """
+
+    __slots__ = ("first_count", "head", "logits", "marks", "spec")
+
+    def __init__(self, spec: ModelSpec, head: Head, marks: Marks, logits: Floats, first_count: int = 1) -> None:
+        self.spec, self.head, self.marks, self.logits, self.first_count = spec, head, marks, logits, first_count
+
+    def __len__(self) -> int:
+        return len(self.marks)
+
+    def __getitem__(self, rows: slice | NDArray[np.bool_]) -> Self:
+        return type(self)(self.spec, self.head, np.ascontiguousarray(self.marks[rows]), self.logits, self.first_count)
+
+    @classmethod
+    def join(cls, batches: Sequence[Self]) -> Self:
+        """One or more that a runner gave in turn, with none missing."""
+        first = batches[0]
+        if len(batches) == 1:
+            return first
+        parts, count = [], first.first_count
+        for batch in batches:
+            parts.append(batch.logits[count - batch.first_count :])
+            count += len(parts[-1])
+        marks = np.concatenate([batch.marks for batch in batches])
+        return cls(first.spec, first.head, marks, np.concatenate(parts), first.first_count)
+
+    def muted(self, is_muted: NDArray[np.bool_]) -> Self:
+        """With these rows as if they had been skipped."""
+        marks = self.marks.copy()
+        marks["is_kept"] &= ~is_muted
+        marks["is_fit"] &= ~is_muted
+        return type(self)(self.spec, self.head, marks, self.logits, self.first_count)
+
+    def read_as(self, head: Head) -> Self:
+        """With `scores` from another head."""
+        return type(self)(self.spec, head, self.marks, self.logits, self.first_count)
+
+    def _columns(self, head: Head, if_skipped: float) -> Floats:
+        found, is_fit = np.full((len(self), head.size), if_skipped, np.float32), self.marks["is_fit"]
+        found[is_fit] = self.logits[self.marks["kept_count"][is_fit] - self.first_count, head.columns]
+        return found
+
+    def _read(self, name: str, kind: HeadKind, if_skipped: float) -> Floats:
+        head = self.spec.find(name, kind)
+        return self._columns(head, if_skipped) if head else np.full((len(self), 3), np.nan, np.float32)
+
+    @property
+    def hop_s(self) -> float:
+        return self.spec.hops * HOP_S
+
+    @property
+    def time_s(self) -> Doubles:
+        """Each row's centre."""
+        centre_s = FRAME_SAMPLES / RATE_HZ / 2 if self.spec.hops == 1 else self.hop_s / 2
+        return np.asarray(self.marks["frame"] * HOP_S + centre_s)
+
+    @property
+    def is_kept(self) -> NDArray[np.bool_]:
+        """Whether the row went through the model."""
+        return self.marks["is_kept"]
+
+    @property
+    def level_db(self) -> Floats:
+        """dBFS, where a full-scale square wave has 0."""
+        return _decibels(self.marks["power"])
+
+    @property
+    def band_level_db(self) -> Floats:
+        """The same between 220 and 3,500 Hz, for kept rows."""
+        return _decibels(self.marks["band_power"])
+
+    @property
+    def speech(self) -> Floats:
+        if self.spec.speech_column < 0:
+            return self.marks["is_fit"].astype(np.float32)
+        return _sigmoid(self._read("speech", "probability", -np.inf)[:, 0])
+
+    @property
+    def music(self) -> Floats:
+        return _sigmoid(self._read("music", "probability", -np.inf)[:, 0])
+
+    @property
+    def near(self) -> Floats:
+        """The probability that a voice's direct sound is about as strong as its reverberation, or stronger."""
+        return _sigmoid(self._read("near", "probability", np.nan)[:, 0])
+
+    @property
+    def pitch_hz(self) -> Floats:
+        """NaN where unvoiced."""
+        columns = self._read("pitch", "pitch", -np.inf)
+        pitch_hz, is_voiced = np.full(len(self), np.nan, np.float32), columns[:, 0] > 0
+        logits, (low_hz, high_hz) = columns[is_voiced, 1:], PITCH_RANGE_HZ
+        bins = logits.argmax(axis=1).clip(1, logits.shape[1] - 2)[:, None] + np.arange(-1, 2)
+        shares = np.exp(np.take_along_axis(logits, bins, 1) - logits.max(axis=1, keepdims=True))
+        place = (bins * shares).sum(axis=1) / shares.sum(axis=1)
+        pitch_hz[is_voiced] = low_hz * np.exp(place * (math.log(high_hz / low_hz) / (logits.shape[1] - 1)))
+        return pitch_hz
+
+    @property
+    def embedding(self) -> Floats:
+        """A vector per row. Summed over one speaker's speech, it points the same way each time."""
+        head = self.spec.find("speaker", "embedding")
+        if head is None:
+            raise OptionError("this model has no speaker embedding: use the default one, or one trained from it")
+        return self._columns(head, 0)
+
+    @property
+    def scores(self) -> dict[str, Floats]:
+        """Each label's probability by that row alone, which is even where there is no speech."""
+        labels = self.head.labels
+        logits = self._columns(self.head, 0)[:, : len(labels)] * (self.speech >= 0.5)[:, None]
+        odds = np.exp(logits - logits.max(axis=1, keepdims=True))
+        return dict(zip(labels, (odds / odds.sum(axis=1, keepdims=True)).T, strict=True))
+
+    @property
+    def all_scores(self) -> dict[str, dict[str, Floats]]:
+        """`scores` for every head of the model that gives labels, by its name."""
+        return {head.name: self.read_as(head).scores for head in self.spec.heads if head.kind == "labels"}

@@ -1,19 +1,23 @@
 """A frame model in ONNX Runtime."""
 
+import hashlib
 import zlib
 from collections.abc import Sequence
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 import onnxruntime
+from numpy.typing import NDArray
 
 from rtmeta.core.compiled import Floats
 from rtmeta.core.errors import ModelError
-from rtmeta.core.features import FEATURE_SIZES
+from rtmeta.core.features import FEATURE_KINDS, Features
 from rtmeta.core.spec import METADATA_KEY, ModelSpec
 
-GATE_COLUMNS = 2
 CHECKSUM_KEY, BLANK_CHECKSUM = "rtmeta.checksum", "crc32:--------"
-_STATELESS_OUTPUTS, _STATEFUL_OUTPUTS = ["logits"], ["logits", "next_state"]
+State = Sequence[NDArray[Any]]
+_PORT_TYPES = {"tensor(float)": np.float32, "tensor(uint8)": np.uint8}
 
 
 def open_session(onnx_bytes: bytes) -> onnxruntime.InferenceSession:
@@ -35,60 +39,66 @@ def checksum(onnx_bytes: bytes) -> str:
     return f"crc32:{zlib.crc32(onnx_bytes):08x}"
 
 
-def _read_spec(onnx_bytes: bytes, session: onnxruntime.InferenceSession) -> ModelSpec:
+def _read_metadata(onnx_bytes: bytes, session: onnxruntime.InferenceSession) -> str:
     try:
-        metadata = session.get_modelmeta().custom_metadata_map
+        metadata: dict[str, str] = session.get_modelmeta().custom_metadata_map
     except UnicodeDecodeError as error:
         raise ModelError("the model's metadata is damaged") from error
     if METADATA_KEY not in metadata:
         raise ModelError("an ONNX model, but not one of rtmeta's: its metadata is missing")
-    spec = ModelSpec.from_json(metadata[METADATA_KEY])
     # A flipped bit in a weight still loads, and gives wrong answers.
     stated = metadata.get(CHECKSUM_KEY)
     if stated is not None and stated != checksum(onnx_bytes.replace(stated.encode(), BLANK_CHECKSUM.encode(), 1)):
         raise ModelError(f"damaged: its checksum is wrong (after editing a model, remove {CHECKSUM_KEY} from it)")
-    return spec
+    return metadata[METADATA_KEY]
 
 
 class Model:
-    """Maps `features` (frames by size) to `logits`: one per label, then optionally a weight and a speech gate.
+    """Maps `features` to `logits`, a row for a row. The spec's heads say what the columns mean.
 
-    It keeps nothing between calls. A model with memory takes `state` and gives `next_state`.
+    It keeps nothing between calls. Each further input is memory, and comes back with `next_` before its name.
     """
 
     def __init__(self, onnx_bytes: bytes) -> None:
         session = open_session(onnx_bytes)
-        self.spec = _read_spec(onnx_bytes, session)
-        self.power_diff_weights = np.array(self.spec.power_diff_weights, float)
-        self._run = session.run
+        metadata = _read_metadata(onnx_bytes, session)
+        size, dtype, _ = FEATURE_KINDS[ModelSpec.from_json(metadata).features]
+        self.onnx_bytes, self._run = onnx_bytes, session.run
         try:
-            shapes = {node.name: node.shape for node in session.get_inputs()}
-            self.fresh_state: Floats | None = np.zeros(shapes["state"], np.float32) if "state" in shapes else None
-            _, state = self.run(np.zeros((1, FEATURE_SIZES[self.spec.features]), np.float32), self.fresh_state)
-            logits, _ = self.run(np.zeros((2, FEATURE_SIZES[self.spec.features]), np.float32), state)
+            ports = [port for port in session.get_inputs() if port.name != "features"]
+            self._inputs = ["features", *(port.name for port in ports)]
+            self._outputs = ["logits", *(f"next_{port.name}" for port in ports)]
+            self.fresh_state: State = [np.zeros(port.shape, _PORT_TYPES[port.type]) for port in ports]
+            _, state = self.run(np.zeros((1, size), dtype), self.fresh_state)
+            logits, _ = self.run(np.zeros((2, size), dtype), state)
         except Exception as error:
             raise ModelError("the model's inputs and outputs do not match its metadata") from error
-        labels = len(self.spec.labels)
-        is_fit = logits.dtype == np.float32 and logits.shape in ((2, labels), (2, labels + GATE_COLUMNS))
-        if not is_fit or not np.isfinite(logits).all():
+        self.spec = ModelSpec.from_json(metadata, logits.shape[-1] if logits.ndim else None)
+        columns = max(head.columns.stop for head in self.spec.heads)
+        if logits.dtype != np.float32 or logits.shape != (2, columns) or not np.isfinite(logits).all():
             raise ModelError("the model's outputs do not match its labels, or its weights are damaged")
+        self.no_logits = logits[:0]
 
-    def run(self, features: Floats, state: Floats | None) -> tuple[Floats, Floats | None]:
-        if state is None:
-            return self._run(_STATELESS_OUTPUTS, {"features": features})[0], None
-        logits, next_state = self._run(_STATEFUL_OUTPUTS, {"features": features, "state": state})
+    def __reduce__(self) -> tuple[type["Model"], tuple[bytes]]:
+        return Model, (self.onnx_bytes,)
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
+
+    @cached_property
+    def digest(self) -> str:
+        return hashlib.sha256(self.onnx_bytes).hexdigest()[:32]
+
+    def run(self, features: Features, state: State) -> tuple[Floats, State]:
+        logits, *next_state = self._run(self._outputs, dict(zip(self._inputs, (features, *state), strict=True)))
         return logits, next_state
 
-    def run_in_windows(
-        self, features: Floats, state: Floats | None, starts: Sequence[int]
-    ) -> tuple[Floats, Floats | None]:
-        """As `run`, but the memory is cleared before each of the rows `starts`, and there may be no frames."""
-        if not len(features):
-            return np.empty((0, len(self.spec.labels)), np.float32), state
-        if state is None or not starts:
+    def run_in_windows(self, features: Features, state: State, starts: Sequence[int]) -> tuple[Floats, State]:
+        """As `run`, but the memory is cleared before each of the rows `starts`."""
+        if not starts:
             return self.run(features, state)
         parts = [self.run(features[: starts[0]], state)[0]] if starts[0] else []
         for start, end in zip(starts, [*starts[1:], None], strict=True):
             logits, state = self.run(features[start:end], self.fresh_state)
             parts.append(logits)
-        return np.concatenate(parts) if len(parts) > 1 else logits, state
+        return np.concatenate(parts), state

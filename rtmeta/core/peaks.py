@@ -4,7 +4,7 @@ import numpy as np
 
 from rtmeta.core.compiled import Floats, kernel
 from rtmeta.core.fft import power_spectra, workspace
-from rtmeta.core.frames import FFT_SIZE, HOP_SAMPLES, PRE_EMPHASIS, WINDOW
+from rtmeta.core.grid import FFT_SIZE, HOP_SAMPLES, PRE_EMPHASIS, WINDOW
 from rtmeta.core.lanes import LANES, exceeds, load, maximum, store
 from rtmeta.core.resample import RATE_HZ
 

@@ -13,7 +13,7 @@ from numpy.random import Generator
 
 from rtmeta.core.compiled import Floats
 from rtmeta.core.resample import RATE_HZ
-from rtmeta.data.signals import coloured_noise, line_signal, log_uniform, unit_level
+from rtmeta.data.signals import coloured_noise, gain, log_uniform, unit_level
 
 Codec = Callable[[Floats], Floats]
 _PACKET = RATE_HZ // 50
@@ -40,7 +40,6 @@ class Surroundings:
     events: Sequence[Floats] = ()
     music: Sequence[Floats] = ()
     rooms: Sequence[Floats] = ()
-    talkers: Sequence[Floats] = ()
     lossy_codecs: Sequence[Codec] = LOSSY_CODECS
 
 
@@ -50,57 +49,51 @@ def excerpt(random: Generator, recordings: Sequence[Floats], size: int, speed: f
         return unit_level(coloured_noise(random, size, int(random.integers(3))))
     recording = recordings[int(random.integers(len(recordings)))]
     start, needed = int(random.integers(len(recording))), int(size * speed) + 8
-    stretch = recording.take(np.arange(start, start + needed), mode="wrap")
+    stretch = recording[start : start + needed]
+    stretch = np.concatenate([stretch, np.resize(recording[:needed], needed - len(stretch))])
     return unit_level((stretch if speed == 1 else soxr.resample(stretch, speed * RATE_HZ, RATE_HZ, "LQ"))[:size])
 
 
-def nonspeech(random: Generator, surroundings: Surroundings, size: int, signal_share: float) -> Floats:
-    if random.random() < signal_share:
-        return line_signal(random, size)
-    kinds = (surroundings.noises, surroundings.events, surroundings.events, surroundings.music, surroundings.music)
-    sound = excerpt(random, kinds[int(random.integers(len(kinds)))], size, round(log_uniform(random, 0.65, 1.4), 2))
-    return sound[::-1] if random.random() < 0.15 else sound
+def _reverberation(random: Generator, surroundings: Surroundings) -> Floats:
+    """All of a room's response but the direct sound."""
+    if surroundings.rooms and random.random() < 0.35:
+        measured = surroundings.rooms[int(random.integers(len(surroundings.rooms)))]
+        tail = measured[int(np.abs(measured).argmax()) + 16 :][: int(0.6 * RATE_HZ)]
+        return np.pad(tail * np.linspace(1, 0, len(tail), dtype=np.float32) ** random.uniform(0, 4), (16, 0))
+    decay_s = log_uniform(random, 0.15, 0.9)
+    fade = np.exp(np.linspace(0, -5.5, int(0.8 * decay_s * RATE_HZ), dtype=np.float32))
+    tail = random.standard_normal(len(fade), np.float32) * fade
+    if random.random() < 0.5:  # Walls give a few early reflections, and take the treble first.
+        tail[random.integers(0, 300, 6)] += random.normal(0, random.uniform(2, 9), 6).astype(np.float32)
+        tail[1:] += tail[:-1] * (1 - fade[1:]) * np.float32(random.random())
+    return np.pad(tail, (int(random.integers(8, 80)), 0))
 
 
-def add_background(random: Generator, samples: Floats, surroundings: Surroundings) -> Floats:
-    """`samples` has unit level."""
-    draw, size = random.random(), len(samples)
-    if draw < 0.25:
-        return samples
-    if draw < 0.55:
-        background, snr_db = excerpt(random, surroundings.noises, size), random.uniform(3, 28)
-    elif draw < 0.88:
-        background, snr_db = excerpt(random, (), size), random.uniform(6, 50)
-    elif draw < 0.93:
-        background, snr_db = excerpt(random, surroundings.talkers, size), random.uniform(18, 35)
-    else:
-        background, snr_db = nonspeech(random, surroundings, size, 0.3), random.uniform(10, 30)
-    return samples + background * np.float32(10 ** (-snr_db / 20))
-
-
-def add_room(random: Generator, samples: Floats, surroundings: Surroundings) -> Floats:
-    length = int(0.4 * RATE_HZ)
-    if surroundings.rooms and random.random() < 0.5:
-        echoes = np.resize(surroundings.rooms[int(random.integers(len(surroundings.rooms)))], length)
-    else:
-        fade = np.exp(np.arange(length, dtype=np.float32) * np.float32(-7 / RATE_HZ / random.uniform(0.1, 0.7)))
-        echoes = random.standard_normal(length, np.float32) * fade
-    response = echoes * np.float32(10 ** (random.uniform(-18, 2) / 20) / np.linalg.norm(echoes))
-    response[0] += 1
-    size = scipy.fft.next_fast_len(len(samples) + length, real=True)
+def add_room(random: Generator, samples: Floats, surroundings: Surroundings, direct_db: float) -> Floats:
+    """At unit level, with the direct sound `direct_db` over the reverberation."""
+    response = _reverberation(random, surroundings)
+    response[0] = np.linalg.norm(response) * 10 ** (direct_db / 20) + 1e-9
+    size = scipy.fft.next_fast_len(len(samples) + len(response), real=True)
     return unit_level(scipy.fft.irfft(scipy.fft.rfft(samples, size) * scipy.fft.rfft(response, size))[: len(samples)])
+
+
+def _rumble(random: Generator, size: int) -> Floats:
+    """Wind, traffic and handling."""
+    slow = random.standard_normal(size // 16 + 64, np.float32)
+    rate_hz = int(random.integers(12, 28)) * 10
+    return unit_level(np.resize(soxr.resample(slow, rate_hz, RATE_HZ, "LQ"), size))
 
 
 def _handset(random: Generator, samples: Floats) -> Floats:
     size = scipy.fft.next_fast_len(len(samples) + 256, real=True)
     hz = np.linspace(1, RATE_HZ / 2, 257)
     knots_db = random.normal(0, random.uniform(0, 4), 9) + random.normal(0, 3) * np.linspace(-1, 1, 9)
-    gain = 10 ** (np.interp(np.sqrt(hz), np.linspace(8, 63, 9), knots_db) / 20)
+    shape = 10 ** (np.interp(np.sqrt(hz), np.linspace(8, 63, 9), knots_db) / 20)
     if random.random() < 0.8:
         low_hz = random.uniform(200, 400) if random.random() < 0.75 else random.uniform(60, 200)
         high_hz = random.uniform(3200, 3800) if random.random() < 0.85 else random.uniform(2500, 3200)
-        gain /= np.sqrt((1 + (low_hz / hz) ** random.uniform(4, 16)) * (1 + (hz / high_hz) ** random.uniform(8, 40)))
-    response = np.interp(np.linspace(1, RATE_HZ / 2, size // 2 + 1), hz, gain).astype(np.float32)
+        shape /= np.sqrt((1 + (low_hz / hz) ** random.uniform(4, 16)) * (1 + (hz / high_hz) ** random.uniform(8, 40)))
+    response = np.interp(np.linspace(1, RATE_HZ / 2, size // 2 + 1), hz, shape).astype(np.float32)
     filtered = scipy.fft.irfft(scipy.fft.rfft(samples, size) * response, size)[: len(samples)]
     return np.asarray(filtered, np.float32)
 
@@ -109,8 +102,8 @@ def _ride_gain(random: Generator, samples: Floats) -> Floats:
     """Automatic gain control or, with a negative strength, a noise gate."""
     power = np.square(np.resize(samples, (len(samples) // _PACKET + 1, _PACKET))).mean(axis=1)
     smooth = np.convolve(power, np.exp(-np.arange(12) / random.uniform(1, 5)))[: len(power)]
-    gain = (smooth / (smooth.max() + 1e-9) + 1e-3) ** random.uniform(-0.35, 0.35)
-    return np.asarray(samples * np.interp(np.arange(len(samples)) / _PACKET, np.arange(len(gain)), gain), np.float32)
+    gains = (smooth / (smooth.max() + 1e-9) + 1e-3) ** random.uniform(-0.35, 0.35)
+    return np.asarray(samples * np.interp(np.arange(len(samples)) / _PACKET, np.arange(len(gains)), gains), np.float32)
 
 
 def _lose_packets(random: Generator, samples: Floats) -> None:
@@ -130,7 +123,10 @@ def transmit(random: Generator, samples: Floats) -> Floats:
         samples = np.clip(samples, -limit, limit) if random.random() < 0.5 else np.tanh(samples / limit)
     if random.random() < 0.08:
         _lose_packets(random, samples)
-    return unit_level(samples) * np.float32(10 ** (random.uniform(-42, -14) / 20))
+    samples = unit_level(samples)
+    if random.random() < 0.05:
+        samples = (samples + _rumble(random, len(samples)) * gain(random.uniform(-6, 16))) / np.float32(2)
+    return samples * gain(random.uniform(-42, -14))
 
 
 def code_together(codec: Codec, calls: Sequence[Floats]) -> list[Floats]:

@@ -10,10 +10,10 @@ from rtmeta.audio.files import find_audio, read_audio
 from rtmeta.audio.mislabelling import check_level
 from rtmeta.core.compiled import Floats
 from rtmeta.core.errors import AudioError, OptionError
-from rtmeta.core.frames import HOP_SAMPLES
 from rtmeta.core.frontend import FrontEnd
+from rtmeta.core.grid import HOP_SAMPLES
 from rtmeta.core.resample import RATE_HZ, Resampler
-from rtmeta.core.sampling import INDEX, Sampling
+from rtmeta.core.sampling import Sampling
 from rtmeta.data.manifest import Entry
 from rtmeta.data.signals import find_onset
 from rtmeta.output import printable
@@ -83,7 +83,7 @@ def voice_onset(samples: Floats) -> int | None:
 
     No model has a say, so that all models are timed from the same moment.
     """
-    frames = FrontEnd("spectrum", _EVERY_SOUND).process(samples)[1][:, INDEX].astype(int)
+    frames = np.flatnonzero(FrontEnd("spectrum", _EVERY_SOUND).process(samples)[1]["is_kept"])
     is_heard = np.zeros(len(samples) // HOP_SAMPLES + 2, np.bool_)
     is_heard[frames + 1] = True  # The hop in the middle of each frame.
     return find_onset(samples * np.repeat(is_heard, HOP_SAMPLES)[: len(samples)]) if len(frames) else None

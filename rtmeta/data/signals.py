@@ -7,7 +7,7 @@ import scipy.fft
 from numpy.random import Generator
 
 from rtmeta.core.compiled import Doubles, Floats
-from rtmeta.core.frames import HOP_SAMPLES, count_frames
+from rtmeta.core.grid import HOP_SAMPLES, count_frames
 from rtmeta.core.resample import RATE_HZ
 from rtmeta.core.sampling import frame_powers
 
@@ -16,6 +16,10 @@ _DTMF_ROWS_HZ, _DTMF_COLUMNS_HZ = (697, 770, 852, 941), (1209, 1336, 1477, 1633)
 
 def log_uniform(random: Generator, low: float, high: float) -> float:
     return float(low * (high / low) ** random.random())
+
+
+def gain(db: float) -> np.float32:
+    return np.float32(10 ** (db / 20))
 
 
 def unit_level(samples: Floats | Doubles) -> Floats:
@@ -28,7 +32,7 @@ def unit_level(samples: Floats | Doubles) -> Floats:
 
 def find_onset(voice: Floats) -> int:
     """The first sample of the first 60 ms that stay within 18 dB of the loudest frame."""
-    power = frame_powers(voice, count_frames(len(voice)))
+    power = frame_powers(voice, count_frames(len(voice)), HOP_SAMPLES)
     if len(power) < 6:
         return 0
     return int(np.argmax(np.convolve(power > power.max() / 63, np.ones(6), "valid"))) * HOP_SAMPLES
@@ -86,7 +90,7 @@ def _modem(random: Generator, size: int) -> Floats:
     return np.asarray(np.sin(2 * np.pi * np.cumsum(hz) / RATE_HZ), np.float32)
 
 
-def _melody(random: Generator, size: int) -> Floats:
+def melody(random: Generator, size: int) -> Floats:
     orders = np.arange(1.0, 16)
     timbre = orders ** -random.uniform(0.3, 2) * random.uniform(0.2, 1, len(orders))
     key_hz, fade_s = log_uniform(random, 90, 500), log_uniform(random, 0.08, 3)
@@ -144,7 +148,7 @@ def _bursts(random: Generator, size: int) -> Floats:
     return _in_steps(random, size, burst, 0.6)
 
 
-_FAMILIES = (_progress_tone, _progress_tone, _dialling, _hum, _hum, _modem, _melody, _bursts, _engine, _cries)
+_FAMILIES = (_progress_tone, _progress_tone, _dialling, _hum, _hum, _modem, _bursts, _engine, _cries)
 
 
 def line_signal(random: Generator, size: int) -> Floats:

@@ -5,9 +5,10 @@ from collections.abc import AsyncIterable, AsyncIterator
 from contextlib import suppress
 from typing import TypeVar
 
+from rtmeta.core.buffer import Chunk
 from rtmeta.core.decision import DEFAULT_MAX_SPEECH_S, Decision
 from rtmeta.engine import Engine, default_engine
-from rtmeta.tasks.stream import Chunk, Stream
+from rtmeta.tasks.stream import Stream
 from rtmeta.telephony.protocols.events import AudioFormat
 from rtmeta.telephony.transcode import Transcoder, open_transcoder
 from rtmeta.warmup import warm_up

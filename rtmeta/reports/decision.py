@@ -9,10 +9,10 @@ import numpy as np
 from rtmeta.audio.files import open_audio
 from rtmeta.core.compiled import Floats
 from rtmeta.core.decision import Decision
-from rtmeta.core.trace import Trace
 from rtmeta.engine import Engine
 from rtmeta.output import percent
 from rtmeta.reports.canvas import label_colours, saved_figure
+from rtmeta.tasks.votes import Trace
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -77,8 +77,8 @@ def _draw_votes(upper: "Axes", lower: "Axes", trace: Trace, min_confidence: floa
     time_s, scores = trace.time_s[shown], trace.scores()[shown]
     upper.vlines(time_s, 0, 0.08, transform=upper.get_xaxis_transform(), color="black", lw=0.8, label="sampled frames")
     upper.legend(loc="upper right")
-    colours = label_colours(trace.spec.labels)
-    for column, label in enumerate(trace.spec.labels):
+    colours = label_colours(trace.head.labels)
+    for column, label in enumerate(trace.head.labels):
         lower.step(time_s, scores[:, column], where="post", color=colours[label], label=label)
     lower.axhline(min_confidence, color="0.6", linestyle=":", label="confidence needed")
     lower.set(ylim=(-0.05, 1.05), ylabel="score")

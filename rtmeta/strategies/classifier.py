@@ -3,9 +3,9 @@
 import os
 from dataclasses import dataclass
 
-from rtmeta.bundled import load_model
 from rtmeta.core.decision import UNKNOWN
 from rtmeta.core.model import Model
+from rtmeta.engine import Engine
 from rtmeta.strategies.combiners import Combiner, ConfidenceSum
 from rtmeta.strategies.outputs import FrameOutputs, frame_outputs
 from rtmeta.strategies.samplers import EvenSampling, Sampler
@@ -33,15 +33,16 @@ class Classifier:
         combine: Combiner | None = None,
         sample: Sampler | None = None,
     ) -> None:
-        self.model = model if isinstance(model, Model) else load_model(model)
+        engine = Engine(model)
+        self.model, self.head = engine.model, engine.head
         self.combine, self.sample = combine or ConfidenceSum(), sample or EvenSampling()
 
     def outputs(self, utterance: Utterance) -> FrameOutputs:
         """The sampled frames' outputs. The other frames get neither an FFT nor the model."""
-        return frame_outputs(self.model, utterance, self.sample(utterance))
+        return frame_outputs(self.model, self.head, utterance, self.sample(utterance))
 
     def classify(self, utterance: Utterance) -> Verdict:
-        outputs, labels = self.outputs(utterance), self.model.spec.labels
+        outputs, labels = self.outputs(utterance), self.head.labels
         sums = self.combine(outputs).tolist()
         total, top = sum(sums), max(sums)
         label = labels[sums.index(top)] if sums.count(top) == 1 and outputs.trace.speech_s.any() else UNKNOWN

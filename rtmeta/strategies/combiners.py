@@ -63,7 +63,7 @@ class IndicatorWeights:
         """The weights that get most of these utterances right, by Lin's greedy search from several starts."""
         if len(outputs) != len(labels) or len(set(labels)) < 2:
             raise OptionError("the search needs a label for each utterance, and two or more different ones")
-        known = outputs[0].trace.spec.labels
+        known = outputs[0].trace.head.labels
         if strange := sorted(set(labels) - set(known)):
             raise OptionError(f"the model has no label {strange[0]!r}, only {', '.join(known)}")
         values = [each.utterance.indicate(indicator)[each.frames] for each in outputs]

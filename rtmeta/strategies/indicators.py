@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from rtmeta.core.sampling import INDEX, POWER_DIFF, Sampling
+from rtmeta.core.sampling import Sampling
 from rtmeta.strategies.utterance import Integers, Utterance
 
 Indicator = Callable[[Utterance], Integers]
@@ -24,6 +24,4 @@ def running_power_diff(utterance: Utterance) -> Integers:
 def live_power_diff(utterance: Utterance) -> Integers:
     """PowerDiff as streams take it, against a maximum that sinks and is forgotten. Frames that they skip get 4."""
     marks = utterance.marks(_LIVE_RULE)
-    values = np.full(utterance.frame_count, _LIVE_RULE.max_power_diff + 1)
-    values[marks[:, INDEX].astype(int)] = marks[:, POWER_DIFF] + 0.5
-    return values
+    return np.where(marks["is_kept"], marks["power_diff"] + 0.5, _LIVE_RULE.max_power_diff + 1).astype(np.int64)

@@ -6,12 +6,14 @@ from functools import cache
 import numpy as np
 
 from rtmeta.core import features, sampling
-from rtmeta.core.combination import FRAME, cast_votes
-from rtmeta.core.compiled import Doubles, Floats
+from rtmeta.core.compiled import Floats
 from rtmeta.core.errors import OptionError
+from rtmeta.core.frames import Frames
+from rtmeta.core.frontend import describe_kept
 from rtmeta.core.model import Model
-from rtmeta.core.trace import Trace
-from rtmeta.strategies.utterance import Integers, Utterance
+from rtmeta.core.spec import Head
+from rtmeta.strategies.utterance import SILENCE_C0, Integers, Utterance
+from rtmeta.tasks.votes import Trace
 
 
 @dataclass(frozen=True)
@@ -23,7 +25,7 @@ class FrameOutputs:
 
     @property
     def frames(self) -> Integers:
-        return self.trace.votes[:, FRAME].astype(np.int64)
+        return self.trace.votes["frame"]
 
 
 @cache
@@ -31,15 +33,16 @@ def _unthinned(rule: sampling.Sampling) -> sampling.Sampling:
     return replace(rule, rate=1.0, min_rise_db=0.0)
 
 
-def _marks(utterance: Utterance, frames: Integers, rule: sampling.Sampling) -> Doubles:
-    """A frame that a stream could keep is marked as it would be there, and any other as just too faint."""
-    table, live = np.zeros((utterance.frame_count, sampling.MARK_COLUMNS)), utterance.marks(_unthinned(rule))
-    table[:, sampling.POWER_DIFF], table[:, sampling.SPAN] = rule.max_power_diff + 1, 1
-    table[live[:, sampling.INDEX].astype(int)] = live
-    frames = frames[utterance.c0[frames] > sampling.SILENCE_C0 + 1e-6]
-    marks = table.take(frames, axis=0)
-    marks[:, sampling.INDEX] = frames
-    marks[:1, sampling.GAP], marks[1:, sampling.GAP] = np.inf, frames[1:] - frames[:-1]
+def _marks(utterance: Utterance, frames: Integers, rule: sampling.Sampling, hops: int) -> sampling.Marks:
+    """A row that a stream could keep is marked as it would be there, and any other as just too faint."""
+    marks = utterance.marks(_unthinned(rule), hops)
+    is_faint = ~marks["is_kept"]
+    marks["power_diff"][is_faint], marks["rise"][is_faint] = rule.max_power_diff + 1, 0
+    marks["span_frames"][is_faint] = hops
+    rows = np.unique(frames[utterance.c0[frames] > SILENCE_C0 + 1e-6] // hops)
+    rows = rows[rows < len(marks)]
+    marks["is_kept"] = marks["is_fit"] = np.isin(np.arange(len(marks)), rows)
+    marks["gap_frames"][rows] = np.diff(rows * hops, prepend=-np.inf)
     return marks
 
 
@@ -54,17 +57,17 @@ def _checked(frames: Integers, frame_count: int) -> Integers:
     return frames
 
 
-def describe(utterance: Utterance, frames: Integers, kind: str, rule: sampling.Sampling) -> tuple[Floats, Doubles]:
-    """The features and marks of these frames, less digital silence and pure tones, which the front end never passes."""
-    marks = _marks(utterance, _checked(frames, utterance.frame_count), rule)
-    described = np.empty((len(marks), features.FEATURE_SIZES[kind]), np.float32)
-    mel = features.filters_for(kind)
-    kept = features.extract(utterance.signal, 0, marks, len(marks), rule.tone_share, mel, described)
-    return described[:kept], marks[:kept]
+def describe(
+    utterance: Utterance, frames: Integers, kind: str, rule: sampling.Sampling
+) -> tuple[Floats, sampling.Marks]:
+    """The features of the rows that hold these frames, less digital silence and pure tones, and all the marks."""
+    marks = _marks(utterance, _checked(frames, utterance.frame_count), rule, features.FEATURE_KINDS[kind].hops)
+    return describe_kept(utterance.signal, marks, kind, rule), marks
 
 
-def frame_outputs(model: Model, utterance: Utterance, frames: Integers) -> FrameOutputs:
-    spec = model.spec
+def frame_outputs(model: Model, head: Head, utterance: Utterance, frames: Integers) -> FrameOutputs:
+    spec, logits = model.spec, model.no_logits
     described, marks = describe(utterance, frames, spec.features, spec.sampling)
-    logits, _ = model.run_in_windows(described, model.fresh_state, range(0, len(marks), spec.memory_frames))
-    return FrameOutputs(utterance, Trace(spec, cast_votes(logits, marks, model.power_diff_weights, len(spec.labels))))
+    if count := len(described):
+        logits, _ = model.run_in_windows(described, model.fresh_state, range(0, count, spec.memory_frames or count))
+    return FrameOutputs(utterance, Trace(Frames(spec, head, marks, logits)))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rtmeta.core.sampling import INDEX, Sampling
+from rtmeta.core.sampling import Sampling
 from rtmeta.strategies.indicators import Indicator, power_diff
 from rtmeta.strategies.utterance import Integers, Utterance
 
@@ -56,4 +56,4 @@ class LiveSampling:
     rule: Sampling
 
     def __call__(self, utterance: Utterance) -> Integers:
-        return utterance.marks(self.rule)[:, INDEX].astype(np.int64)
+        return np.flatnonzero(utterance.marks(self.rule)["is_kept"])

@@ -12,12 +12,13 @@ from rtmeta.audio.mislabelling import check_level, checked_pcm
 from rtmeta.core import sampling
 from rtmeta.core.compiled import Doubles, Floats
 from rtmeta.core.errors import AudioError, OptionError
-from rtmeta.core.frames import count_frames
+from rtmeta.core.grid import HOP_SAMPLES, count_frames, count_rows
 from rtmeta.core.pcm import to_float
 from rtmeta.core.resample import RATE_HZ, Resampler, checked_rate
 
 Integers = NDArray[np.int64]
 MAX_UTTERANCE_S = 3600
+SILENCE_C0 = sampling.Sampling().silence_c0
 
 
 class Utterance:
@@ -48,14 +49,14 @@ class Utterance:
     @cached_property
     def c0(self) -> Doubles:
         """Each frame's log power, up to a constant. It takes no FFT, which is why smart sampling is cheap."""
-        powers = sampling.frame_powers(self.signal, self.frame_count)
-        return np.log(np.maximum(powers, np.exp(sampling.SILENCE_C0), dtype=float))
+        powers = sampling.frame_powers(self.signal, self.frame_count, HOP_SAMPLES)
+        return np.log(np.maximum(powers, np.exp(SILENCE_C0), dtype=float))
 
-    def marks(self, rule: sampling.Sampling) -> Doubles:
-        """The frames that a live stream would keep under `rule`, as `rtmeta.core.sampling` marks them."""
-        marks = np.empty((self.frame_count, sampling.MARK_COLUMNS))
-        kept = sampling.select(self.signal, self.frame_count, rule.settings, sampling.fresh_state(), marks)
-        return marks[:kept]
+    def marks(self, rule: sampling.Sampling, hops: int = 1) -> sampling.Marks:
+        """What a live stream would note of each row under `rule`."""
+        marks = np.zeros(count_rows(len(self.signal), hops), sampling.MARK)
+        sampling.select(self.signal, hops, sampling.settings_of(rule, hops), sampling.fresh_state(), marks)
+        return marks
 
     def indicate(self, indicator: Callable[["Utterance"], Integers]) -> Integers:
         """An indicator's value for each frame, worked out once."""

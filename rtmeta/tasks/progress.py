@@ -2,7 +2,7 @@
 
 from rtmeta.core.bursts import Burst
 from rtmeta.core.event import Event
-from rtmeta.core.frames import FRAME_SAMPLES, HOP_S
+from rtmeta.core.grid import FRAME_SAMPLES, HOP_S
 from rtmeta.core.resample import RATE_HZ
 
 _PROGRESS_HZ = (385, 465)

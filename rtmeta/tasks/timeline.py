@@ -4,19 +4,18 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
-import numpy as np
-
-from rtmeta.core.combination import PROBABILITIES, calibrate
 from rtmeta.core.compiled import Floats
-from rtmeta.core.decision import UNKNOWN
-from rtmeta.core.frames import HOP_S
-from rtmeta.core.listener import Listener
+from rtmeta.core.frames import Frames
+from rtmeta.core.grid import HOP_S
+from rtmeta.core.runner import Runner, Window
 from rtmeta.core.spec import ModelSpec
+from rtmeta.tasks.decision import choose_label
 from rtmeta.tasks.phrases import Phrase, PhraseFinder
 from rtmeta.tasks.segments import NON_SPEECH, Segment
 from rtmeta.tasks.smoothing import Smoother
+from rtmeta.tasks.votes import calibrate
 
-_FRONT_END_LAG_S = 0.04  # A frame is complete this long after it starts, resampling included.
+_FRONT_END_LAG_S = 0.06  # A row is complete this long after it starts, resampling included.
 _LEAST_SCORE = 1e-3
 _MOST_COST = -math.log(_LEAST_SCORE)
 
@@ -26,7 +25,7 @@ class Settings:
     """Tuned on the `dev` speakers by `tools/measure_segment.py --tune`."""
 
     window_s: float = 0.75
-    """The model starts afresh after this much sound, and after each pause."""
+    """A phrase ends after this much sound, and at each pause."""
     pause_s: float = 0.3
     change_cost: float = 2.0
     """The evidence, in nats, that a change of label needs in mid-speech. It falls to 0 over `max_gap_s` of pause."""
@@ -38,6 +37,11 @@ class Settings:
     min_confidence: float = 0.7
     """Chosen, not tuned: a wrong stretch of a timeline costs less than a wrong answer to a caller."""
 
+    def window(self, spec: ModelSpec, sampling_rate: float) -> Window:
+        rate = min(sampling_rate, 1 / spec.hops)
+        rows = math.ceil(self.window_s * rate / HOP_S)
+        return Window(min(spec.memory_frames or rows, rows), max(round(self.pause_s / HOP_S), math.ceil(2 / rate)))
+
 
 DEFAULTS = Settings()
 
@@ -47,21 +51,17 @@ class Segmenter:
 
     def __init__(
         self,
-        listener: Listener,
-        spec: ModelSpec,
-        sampling_rate: float,
-        sample_rate: int,
+        runner: Runner,
+        window: Window,
         on_segment: Callable[[Segment], object],
         *,
         channel: int = 0,
         settings: Settings = DEFAULTS,
     ) -> None:
-        self._listener, self._spec, self._sample_rate = listener, spec, sample_rate
+        self._runner, self._head = runner, runner.head
         self._on_segment, self._channel, self._settings = on_segment, channel, settings
-        self._window_frames = min(spec.memory_frames, math.ceil(settings.window_s * sampling_rate / HOP_S))
-        self._pause_frames = max(round(settings.pause_s / HOP_S), math.ceil(2 / sampling_rate))
-        self._finder = PhraseFinder(len(spec.labels), self._pause_frames, settings.min_speech_share)
-        self._smoother = Smoother(len(spec.labels))
+        self._finder = PhraseFinder(len(self._head.labels), window, settings.min_speech_share)
+        self._smoother = Smoother(len(self._head.labels))
         self._last_speech_s = -math.inf
         self._run: Phrase | None = None  # The settled phrases of the segment in the making, joined.
         self._run_label = 0
@@ -69,7 +69,7 @@ class Segmenter:
 
     @property
     def time_s(self) -> float:
-        return self._listener.samples_heard / self._sample_rate
+        return self._runner.time_s
 
     @property
     def is_in_long_pause(self) -> bool:
@@ -77,16 +77,19 @@ class Segmenter:
         return quiet_s > self._settings.max_gap_s and not self._finder.is_in_speech
 
     def hear(self, samples: Floats) -> None:
-        votes, starts = self._listener.hear_in_windows(samples, self._window_frames, self._pause_frames)
-        self._add(self._finder.add(votes, starts, self.time_s - _FRONT_END_LAG_S))
+        for frames in self._runner.batches(samples):
+            self.add(frames)
+
+    def add(self, frames: Frames) -> None:
+        """In place of `hear`, for whoever drives the runner: its latest rows."""
+        self._add(self._finder.add(frames, self.time_s - _FRONT_END_LAG_S))
         if self.is_in_long_pause and not self._finder.has_open_phrase:
             self._end_speech()
 
     def finish(self) -> None:
-        no_votes = np.empty((0, PROBABILITIES + len(self._spec.labels)))
-        self._add(self._finder.add(no_votes, np.empty(0, np.intp), math.inf))
+        self._add(self._finder.add(self._runner.pull(), math.inf))
         self._end_speech()
-        self._tell(self.time_s, NON_SPEECH, 1 / len(self._spec.labels))
+        self._tell(self.time_s, NON_SPEECH, 1 / len(self._head.labels))
 
     def current_voice(self) -> Phrase | None:
         """All the speech since the likeliest last change of speaker."""
@@ -104,7 +107,7 @@ class Segmenter:
                 change_cost = 0.0
             else:
                 change_cost = settings.change_cost * (1 - gap_s / settings.max_gap_s)
-            scores = calibrate(phrase.sums, self._spec)
+            scores = calibrate(phrase.sums, self._head)
             costs = [-math.log(score) if score > _LEAST_SCORE else _MOST_COST for score in scores]
             self._extend(self._smoother.add(phrase, costs, change_cost))
 
@@ -120,12 +123,10 @@ class Segmenter:
 
     def _end_run(self, latest_end_s: float) -> None:
         run, self._run, settings = self._run, None, self._settings
-        if run is None or run.speech_s < self._spec.stopping.min_speech_s:
+        if run is None or run.speech_s < self._head.stopping.min_speech_s:
             return
-        scores = calibrate(run.sums, self._spec)
-        confidence = max(scores)
-        is_sure = confidence >= settings.min_confidence and scores.count(confidence) == 1
-        label = self._spec.labels[scores.index(confidence)] if is_sure else UNKNOWN
+        scores = calibrate(run.sums, self._head)
+        label, confidence = choose_label(self._head, scores, run.speech_s, settings.min_confidence), max(scores)
         if (start_s := run.start_s - settings.margin_s) > self._told_until_s + HOP_S:
             self._tell(start_s, NON_SPEECH, 1 / len(scores))
         self._tell(min(run.end_s + settings.margin_s, latest_end_s), label, confidence)

@@ -6,7 +6,7 @@ from rtmeta.core.bursts import BURST_COLUMNS, BURST_STATE_SIZE, HISTORY_FRAMES, 
 from rtmeta.core.compiled import Doubles, Floats, brief_kernel
 from rtmeta.core.dtmf import KEY_STATE_SIZE, KEYS, NO_KEY, follow_keys
 from rtmeta.core.event import Event
-from rtmeta.core.frames import FRAME_SAMPLES, HOP_SAMPLES, count_frames
+from rtmeta.core.grid import FRAME_SAMPLES, HOP_SAMPLES, count_frames
 from rtmeta.core.peaks import PEAK_COLUMNS, find_peaks
 from rtmeta.tasks.progress import CallProgress, frame_time_s
 

@@ -2,21 +2,20 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import cast
 
 import numpy as np
 
 from rtmeta.audio.cuts import WholeFrames
 from rtmeta.audio.mislabelling import check_level
-from rtmeta.core.combination import calibrate
+from rtmeta.core.buffer import Chunk, as_bytes
 from rtmeta.core.compiled import Floats
-from rtmeta.core.decision import Decision
-from rtmeta.core.errors import AudioError
-from rtmeta.core.pcm import bytes_per_sample, decode, to_float
-from rtmeta.core.spec import ModelSpec
-from rtmeta.core.trace import Trace
-from rtmeta.tasks.stream import Chunk, Stream
+from rtmeta.core.decision import UNKNOWN, Decision
+from rtmeta.core.pcm import bytes_per_sample, decode
+from rtmeta.core.spec import Head
+from rtmeta.tasks.decision import choose_label
+from rtmeta.tasks.stream import Stream
 from rtmeta.tasks.timeline import Segmenter
+from rtmeta.tasks.votes import Trace, calibrate
 
 _TICKS_PER_S = 10
 
@@ -45,12 +44,12 @@ class Tracker:
         self,
         open_stream: Callable[[Callable[[Trace], object]], Stream],
         segmenter: Segmenter,
-        spec: ModelSpec,
+        head: Head,
         sample_rate: int,
         encoding: str,
         min_confidence: float,
     ) -> None:
-        self._stream, self._segmenter, self._spec = open_stream(self._note_speech), segmenter, spec
+        self._stream, self._segmenter, self._head = open_stream(self._note_speech), segmenter, head
         self._encoding, self._min_confidence = encoding, min_confidence
         self._whole_samples = WholeFrames(bytes_per_sample(encoding))
         self._tick = np.empty(sample_rate // _TICKS_PER_S, np.float32)
@@ -88,15 +87,9 @@ class Tracker:
         return turns
 
     def _samples(self, chunk: Chunk) -> Floats:
-        if isinstance(chunk, np.ndarray) and chunk.dtype != np.uint8:
-            if chunk.size not in chunk.shape:
-                raise AudioError(f"a tracker hears one channel, not an array of shape {chunk.shape}")
-            return to_float(np.asarray(chunk).reshape(-1))
-        try:
-            data = bytes(memoryview(cast(bytes, chunk)))
-        except TypeError:
-            raise AudioError(f"a chunk must be bytes or a NumPy array, not {type(chunk).__name__}") from None
-        return decode(self._whole_samples(data), self._encoding)
+        data, encoding = as_bytes(chunk, self._encoding)
+        is_array = isinstance(chunk, np.ndarray) and chunk.dtype != np.uint8
+        return decode(bytes(data) if is_array else self._whole_samples(bytes(data)), encoding)
 
     def _note_speech(self, trace: Trace) -> None:
         if self._speech_from_s is None and trace.speech_s.any():
@@ -123,13 +116,13 @@ class Tracker:
         if self._turn is None or (voice := self._segmenter.current_voice()) is None:
             return []
         told = self._turn.decision
-        scores = dict(zip(self._spec.labels, calibrate(voice.sums, self._spec), strict=True))
-        label = max(scores, key=scores.__getitem__)
+        scores = calibrate(voice.sums, self._head)
+        label = choose_label(self._head, scores, voice.speech_s, self._min_confidence)
         # The segmenter lags, and must not overrule a decision with audio older than that decision's own.
-        is_news = label != told.label and voice.end_s > told.time_s
-        if not is_news or scores[label] < self._min_confidence or voice.speech_s < self._spec.stopping.min_speech_s:
+        if label in (UNKNOWN, told.label) or voice.end_s <= told.time_s:
             return []
         now_s, speech_s = round(self._segmenter.time_s, 3), round(voice.speech_s, 3)
-        decision = Decision(label, scores, scores[label], "plateau", now_s, speech_s, told.kept_share)
+        by_label = dict(zip(self._head.labels, scores, strict=True))
+        decision = Decision(label, by_label, max(scores), "plateau", now_s, speech_s, told.kept_share)
         self._turn = Turn(round(voice.start_s, 3), decision)
         return [self._turn]

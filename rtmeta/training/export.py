@@ -1,89 +1,142 @@
 """Write a network as an rtmeta model. The graph is built by hand because every node costs time on every call."""
 
+from typing import Any
+
 import numpy as np
 import onnx
 import torch
-from onnx import helper, numpy_helper
+from numpy.typing import NDArray
+from onnx import TensorProto, helper, numpy_helper
 from torch import Tensor
 
 from rtmeta.core.errors import ModelError
 from rtmeta.core.model import BLANK_CHECKSUM, CHECKSUM_KEY, Model, checksum
 from rtmeta.core.spec import METADATA_KEY, ModelSpec
-from rtmeta.training.network import ROOT_EXPONENT, Network
+from rtmeta.training.network import Network, Perceptrons, Trunk
 
+SUMMARY = "summary"
+"""The name, in a graph, of what its last layer reads."""
 _OPSET, _IR_VERSION = 17, 8
-_TOLERANCE = 1e-3
+_WEIGHT_STEPS = 63  # With all eight bits, processors without VNNI would overflow.
+_CLIPPED_SHARE = 1e-4
 
 
-def swap_gates(weights: Tensor) -> Tensor:
-    """PyTorch stacks a GRU's gates as reset, update, new; ONNX as update, reset, new."""
-    reset, update, new = weights.chunk(3)
-    return torch.cat([update, reset, new])
+class Graph:
+    """Adds to an ONNX graph. A node is known by the name of its output."""
 
+    def __init__(self, proto: onnx.GraphProto) -> None:
+        self.proto = proto
 
-def _port(name: str, *shape: int | str) -> onnx.ValueInfoProto:
-    return helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, shape)
-
-
-def _graph(network: Network) -> onnx.GraphProto:
-    constants: dict[str, Tensor] = {}
-    nodes, source = [], "features"
-    inputs, outputs = (
-        [_port(source, "frames", len(network.mean))],
-        [_port("logits", "frames", network.head.out_features)],
-    )
-
-    def dense(name: str, weight: Tensor, bias: Tensor) -> str:
-        constants.update({f"{name}.weight": weight, f"{name}.bias": bias})
-        nodes.append(helper.make_node("Gemm", [source, f"{name}.weight", f"{name}.bias"], [name], transB=1))
+    def _name(self, value: "str | Tensor | NDArray[Any]") -> str:
+        if isinstance(value, str):
+            return value
+        name = f"constant.{len(self.proto.initializer)}"
+        self.proto.initializer.append(numpy_helper.from_array(np.asarray(value), name))
         return name
 
+    def add(self, operator: str, *inputs: "str | Tensor | NDArray[Any]", name: str = "", **attributes: Any) -> str:
+        name = name or f"node.{len(self.proto.node)}"
+        self.proto.node.append(helper.make_node(operator, list(map(self._name, inputs)), [name], **attributes))
+        return name
+
+    def port(self, name: str, kind: int, *shape: int | str) -> None:
+        ports = self.proto.output if name == "logits" or name.startswith("next_") else self.proto.input
+        ports.append(helper.make_tensor_value_info(name, kind, shape))
+
+
+def _unscaled(network: Network, weight: Tensor, bias: Tensor) -> tuple[Tensor, Tensor]:
+    """A first layer that takes its inputs as they come."""
+    weight = weight / network.spread
+    return weight, bias - weight @ network.mean
+
+
+@torch.no_grad()
+def add_perceptrons(graph: Graph, network: Perceptrons, source: str, *, name: str = "", hidden_name: str = "") -> str:
+    """They run as one, whose last layer is zero between one's units and another's logits."""
     weights = network.state_dict()
-    if network.shape.is_rooted:
-        constants["root_exponent"] = torch.tensor(ROOT_EXPONENT)
-        nodes += [
-            helper.make_node("Mul", [source, "root_exponent"], ["logs"]),
-            helper.make_node("Exp", ["logs"], ["roots"]),
-        ]
-        source = "roots"
-    for number in range(len(network.layers)):
-        weight, bias = weights[f"layers.{number}.weight"], weights[f"layers.{number}.bias"]
-        if number == 0:  # The scaling of the inputs folds into the first layer.
-            weight = weight / network.spread
-            bias = bias - weight @ network.mean
-        nodes.append(helper.make_node("Relu", [dense(f"layers.{number}", weight, bias)], [f"hidden.{number}"]))
-        source = f"hidden.{number}"
-    if units := network.shape.memory:
-        gru = {name: swap_gates(weights[f"gru.{name}_l0"]) for name in ("weight_ih", "weight_hh", "bias_ih", "bias_hh")}
-        constants |= {"gru.W": gru["weight_ih"][None], "gru.R": gru["weight_hh"][None]}
-        constants |= {"gru.B": torch.cat([gru["bias_ih"], gru["bias_hh"]])[None]}
-        constants |= {"call_axis": torch.tensor([1]), "extra_axes": torch.tensor([1, 2])}
-        gru_inputs = ["sequence", "gru.W", "gru.R", "gru.B", "", "state"]
-        nodes += [
-            helper.make_node("Unsqueeze", [source, "call_axis"], ["sequence"]),
-            helper.make_node("GRU", gru_inputs, ["states", "next_state"], hidden_size=units, linear_before_reset=1),
-            helper.make_node("Squeeze", ["states", "extra_axes"], ["summary"]),
-        ]
-        inputs, outputs = [*inputs, _port("state", 1, 1, units)], [*outputs, _port("next_state", 1, 1, units)]
-        source = "summary"
-    dense("logits", weights["head.weight"], weights["head.bias"])
-    tensors = [numpy_helper.from_array(value.numpy(), name) for name, value in constants.items()]
-    return helper.make_graph(nodes, "rtmeta", inputs, outputs, tensors)
+
+    def parts(layer: str, kind: str) -> list[Tensor]:
+        return [weights[f"{layer}.{number}.{kind}"] for number in range(len(network.hidden))]
+
+    first = _unscaled(network, torch.cat(parts("hidden", "weight")), torch.cat(parts("hidden", "bias")))
+    hidden = graph.add("Relu", graph.add("Gemm", source, *first, transB=1), name=hidden_name)
+    last = torch.block_diag(*parts("output", "weight")), torch.cat(parts("output", "bias"))  # type: ignore[no-untyped-call]
+    return graph.add("Gemm", hidden, *last, transB=1, name=name)
 
 
-def export(network: Network, spec: ModelSpec) -> bytes:
-    """The model file's bytes, checked through the engine against the network."""
-    model = helper.make_model(_graph(network), opset_imports=[helper.make_opsetid("", _OPSET)], ir_version=_IR_VERSION)
+def _quantised(weight: Tensor, bias: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Whole weights and biases, and each output's scale."""
+    scale = torch.maximum(weight.abs().amax(1) / _WEIGHT_STEPS, bias.abs() / 2**30).clamp(min=1e-8)
+    return (weight / scale[:, None]).round().to(torch.int8), (bias / scale).round().to(torch.int32), scale
+
+
+@torch.no_grad()
+def _add_trunk(graph: Graph, network: Trunk, probe: Tensor) -> None:
+    """In bytes throughout, which is several times faster, and exact however the rows are cut into calls.
+
+    A channel's byte `b` stands for `low + step * b`. Saturation at 0 does the work of each ReLU.
+    """
+    one, zero, axis = np.ones((), np.float32), np.zeros((), np.uint8), np.array([1])
+    source = graph.add("Unsqueeze", "features", np.array([0]))
+    low, step = torch.zeros(1), torch.ones(1)
+    layers: list[Any] = [
+        *network.dense,
+        *(x for pair in zip(network.filters, network.mixers, strict=True) for x in pair),
+    ]
+    for number, (layer, seen) in enumerate(zip(layers, network.activations(probe), strict=True)):
+        bounds = np.quantile(seen.flatten(0, 1).numpy(), (_CLIPPED_SHARE, 1 - _CLIPPED_SHARE), axis=0)
+        out_low, out_high = torch.from_numpy(bounds).float()
+        channels, taps = layer.weight.shape
+        if is_dense := isinstance(layer, torch.nn.Linear):
+            weight, bias = _unscaled(network, layer.weight, layer.bias) if number == 0 else (layer.weight, layer.bias)
+            weight, bias, out_low = weight * step, bias + (weight * low).sum(1), torch.zeros(channels)
+        else:
+            weight, bias, state = layer.weight * step[:, None], torch.zeros(channels), f"state{number}"
+            source = graph.add("Concat", state, source, axis=1)
+            graph.add("Slice", source, np.array([1 - taps]), np.array([2**31]), axis, name=f"next_{state}")
+            for port in state, f"next_{state}":
+                graph.port(port, TensorProto.UINT8, 1, taps - 1, channels)
+        low, step = out_low, (out_high - out_low).clamp(min=0.1 * float((out_high - out_low).median())) / 255
+        weight, bias, scale = _quantised(weight / step[:, None], (bias - low) / step)
+        # ONNX Runtime convolves with the channels last, and so cancels every one of these transpositions.
+        source = graph.add("Transpose", source, perm=(0, 2, 1))
+        kernel, group = (weight[:, :, None], 1) if is_dense else (weight[:, None], channels)
+        weight_zero = np.zeros((), np.int8)
+        source = graph.add("QLinearConv", source, one, zero, kernel, scale, weight_zero, one, zero, bias, group=group)
+        source = graph.add("Transpose", source, perm=(0, 2, 1))
+    weight, bias, scale = _quantised(network.output.weight * step, network.output.bias)
+    sums = graph.add("MatMulInteger", graph.add("Squeeze", source, np.array([0]), name=SUMMARY), weight.T.contiguous())
+    graph.add(
+        "Add", graph.add("Mul", graph.add("Cast", sums, to=TensorProto.FLOAT), scale), bias * scale, name="logits"
+    )
+
+
+def seal(graph: onnx.GraphProto, spec: ModelSpec) -> bytes:
+    """A model file's bytes."""
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", _OPSET)], ir_version=_IR_VERSION)
     helper.set_model_props(model, {METADATA_KEY: spec.to_json(), CHECKSUM_KEY: BLANK_CHECKSUM})
     unsealed: bytes = model.SerializeToString()
-    onnx_bytes = unsealed.replace(BLANK_CHECKSUM.encode(), checksum(unsealed).encode(), 1)
-    loaded = Model(onnx_bytes)
-    probe = torch.randn(32, len(network.mean), generator=torch.Generator().manual_seed(0))
-    probe = network.mean + network.spread * probe
-    if network.shape.is_rooted:
-        probe = probe.clamp(min=1e-3).log() / ROOT_EXPONENT
+    return unsealed.replace(BLANK_CHECKSUM.encode(), checksum(unsealed).encode(), 1)
+
+
+def with_spec(model: Model, spec: ModelSpec) -> Model:
+    return Model(seal(onnx.load_from_string(model.onnx_bytes).graph, spec))
+
+
+def export(network: Trunk | Perceptrons, spec: ModelSpec, probe: Tensor) -> Model:
+    """`probe` is calls by rows of typical features, which set a trunk's ranges and check the file."""
+    graph, is_trunk = Graph(helper.make_graph([], "rtmeta", [], [])), isinstance(network, Trunk)
+    graph.port("features", TensorProto.UINT8 if is_trunk else TensorProto.FLOAT, "rows", len(network.mean))
+    graph.port("logits", TensorProto.FLOAT, "rows", max(head.columns.stop for head in spec.heads))
+    if isinstance(network, Trunk):
+        _add_trunk(graph, network, probe)
+    else:
+        add_perceptrons(graph, network, "features", name="logits", hidden_name=SUMMARY)
+    model = Model(seal(graph.proto, spec))
     with torch.no_grad():
-        expected = network(probe[:, None])[0][:, 0].numpy()
-    if not np.allclose(loaded.run(probe.numpy(), loaded.fresh_state)[0], expected, _TOLERANCE, _TOLERANCE):
+        expected = network(probe[:8]).numpy()
+    rows = probe[:8].numpy().astype(np.uint8 if is_trunk else np.float32)
+    found = np.stack([model.run(call, model.fresh_state)[0] for call in rows])
+    if not np.std(found - expected) <= (0.1 if is_trunk else 1e-3) * expected.std():
         raise ModelError("the exported model does not answer as the trained network does")
-    return onnx_bytes
+    return model

@@ -1,152 +1,110 @@
-"""Fit a frame model through the very sums that the engine will take of it."""
+"""The one training loop."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from itertools import chain, islice, repeat
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
-from rtmeta.core.compiled import Floats
-from rtmeta.core.features import SPECTRUM_BINS
-from rtmeta.core.spec import Calibration
-from rtmeta.training.batches import Batch, batches
-from rtmeta.training.examples import NOBODY, SPEECH, UNCLEAR, Examples
-from rtmeta.training.network import Network
+from rtmeta.core.features import ROOT_BINS
+from rtmeta.core.spec import Head
+from rtmeta.training.batches import batches
+from rtmeta.training.examples import Examples
+from rtmeta.training.losses import Objective, Target
+from rtmeta.training.network import Network, Trunk
 
-TRAINED_CALIBRATION = Calibration(prior_weight=0.02, exponent=1.0)
-"""How gated networks are scored in training, and so where their calibration starts."""
-_MAX_FRAMES = 96
-_AVERAGE_EVERY = 10
-
-
-@dataclass(frozen=True)
-class Targets:
-    """A row per source."""
-
-    probabilities: Floats
-    embeddings: Floats | None = None
-    """A teacher's view of each voice, for the network to imitate on the side."""
+_AVERAGE_EVERY, _SAVE_EVERY = 10, 500
 
 
 @dataclass(frozen=True)
 class Schedule:
     steps: int = 3000
-    calls_per_batch: int = 128
+    calls_per_batch: int = 96
     learning_rate: float = 3e-3
     weight_decay: float = 0.05
-    imitation: float = 1.0
     seed: int = 0
+    final_rate_share: float = 0.03
+    """The learning rate falls in a line to this share of itself."""
     muon: bool = False
     """Orthogonalise the steps of the inner matrices. It learns more per step, and needs fast bfloat16."""
     bfloat16: bool = False
     """Several times faster on processors that have it, and far slower on the rest."""
 
 
-def standardise(network: Network, examples: Examples) -> None:
-    """Scale a new network's inputs to these examples. A trained one must keep its own scale."""
-    sample = torch.from_numpy(examples.features[:: len(examples.features) // 50_000 + 1]).float()
-    sample = network.unscaled(sample)
-    network.mean.copy_(sample.mean(0))
-    network.spread.copy_(sample.std(0) + 1e-3)
+def sample_rows(examples: Examples, count: int = 50_000) -> Tensor:
+    return torch.from_numpy(examples.features[:: len(examples.features) // count + 1]).float()
 
 
-def running_log_scores(logits: Tensor, labels: int) -> Tensor:
-    """What `rtmeta.core.combination` makes of a gated network's logits after each frame, in differentiable form."""
-    weights = torch.sigmoid(logits[..., labels:]).prod(-1, keepdim=True)
-    sums = (weights * logits[..., :labels].softmax(-1)).cumsum(0) + TRAINED_CALIBRATION.prior_weight
-    return sums.log() - sums.sum(-1, keepdim=True).log()
+def sample_calls(examples: Examples, count: int = 400, rows: int = 64) -> Tensor:
+    """Calls by rows by features, to export with."""
+    starts = np.linspace(0, len(examples.features), count, endpoint=False).astype(int)
+    return torch.from_numpy(examples.features.take(starts[:, None] + np.arange(rows), axis=0, mode="wrap")).float()
 
 
-def _mean(losses: Tensor, weights: Tensor) -> Tensor:
-    return (losses * weights).sum() / weights.sum().clamp(min=1)
-
-
-def _recolour(features: Tensor) -> None:
+def _recoloured(features: Tensor) -> Tensor:
     """Another smooth equaliser on every pass, so that no call's line can be learned by heart."""
-    ripples = torch.cos(torch.linspace(0, torch.pi, SPECTRUM_BINS) * torch.arange(6)[:, None])
-    features[..., :SPECTRUM_BINS] += 0.2 * torch.randn(features.shape[1], len(ripples)) @ ripples
+    ripples = torch.cos(torch.linspace(0, torch.pi, ROOT_BINS) * torch.arange(7)[:, None])
+    gains = torch.exp(0.045 * torch.randn(len(features), 1, len(ripples)) @ ripples)
+    return features * torch.cat([gains, gains, torch.ones(len(features), 1, features.shape[-1] - 2 * ROOT_BINS)], -1)
 
 
-class _Objective(nn.Module):
-    def __init__(self, network: Network, targets: Targets, imitation: float) -> None:
-        super().__init__()
-        self.network, self.imitation = network, imitation
-        # `NOBODY` is -1, and so picks this last row: no lean at all.
-        self.probabilities = torch.from_numpy(np.vstack([targets.probabilities, [1 / network.labels] * network.labels]))
-        self.embeddings = None if targets.embeddings is None else torch.from_numpy(targets.embeddings)
-        if self.embeddings is not None:
-            self.mimic = nn.Linear(network.head.in_features, self.embeddings.shape[1])
-
-    def forward(self, batch: Batch) -> Tensor:
-        labels, wanted = self.network.labels, self.probabilities[batch.sources].float()
-        logits, summary = self.network(batch.features)
-        is_speech = (batch.voicing == SPEECH) & batch.is_real
-        frame_losses = -(logits[..., :labels].log_softmax(-1) * wanted).sum(-1)
-        if not self.network.shape.gated:
-            return _mean(frame_losses, is_speech | (batch.sources == NOBODY) & batch.is_real)
-        heard = is_speech.cumsum(0)
-        # A decision is seldom taken on the first frames, and usually within the first second.
-        matters = (heard / 4).clamp(max=1) * (24 / heard.clamp(min=24)) * batch.is_real
-        matters += 0.5 * (batch.sources == NOBODY) * batch.is_real
-        loss = _mean(-(running_log_scores(logits, labels) * wanted).sum(-1), matters)
-        loss = loss + 0.2 * _mean(frame_losses, is_speech)
-        gate_losses = functional.binary_cross_entropy_with_logits(logits[..., -1], is_speech.float(), reduction="none")
-        # Pauses inside speech may go either way; sounds before it, or in place of it, must not pass.
-        is_clear = (batch.voicing != UNCLEAR) & batch.is_real
-        loss = loss + 0.7 * _mean(gate_losses, is_clear * torch.where(is_speech | (heard == 0), 1, 0.3))
-        if self.embeddings is not None:
-            errors = (self.mimic(summary[1::3]).float() - self.embeddings[batch.sources]).square().mean(-1)
-            loss = loss + self.imitation * _mean(errors, (matters * (heard > 0))[1::3])
-        return loss
-
-
-def _optimisers(objective: _Objective, schedule: Schedule) -> list[torch.optim.Optimizer]:
-    inner = {p for name, p in objective.network.named_parameters() if p.ndim == 2 and not name.startswith("head")}
-    is_muon = {p: schedule.muon and p in inner for p in objective.parameters()}
+def _optimisers(network: Network, objective: Objective, schedule: Schedule) -> list[torch.optim.Optimizer]:
+    layers = [layer for name, layer in network.named_modules() if not name.startswith("output")]
+    inner = [layer.weight for layer in layers if isinstance(layer, nn.Linear) and schedule.muon]
+    rest = [p for p in chain(network.parameters(), objective.parameters()) if all(p is not other for other in inner)]
     decay = schedule.weight_decay
-    adam = torch.optim.AdamW([p for p in is_muon if not is_muon[p]], betas=(0.9, 0.98), weight_decay=decay, fused=True)
-    if not schedule.muon:
-        return [adam]
-    return [
-        adam,
-        torch.optim.Muon([p for p in is_muon if is_muon[p]], weight_decay=decay, adjust_lr_fn="match_rms_adamw"),
-    ]
+    adam = torch.optim.AdamW(rest, betas=(0.9, 0.98), weight_decay=decay / 5 if inner else decay, fused=True)
+    return [adam, torch.optim.Muon(inner, weight_decay=decay, adjust_lr_fn="match_rms_adamw")] if inner else [adam]
 
 
 def fit(
     network: Network,
     examples: Examples | Iterable[Examples],
-    targets: Targets,
+    targets: Mapping[Head, Target],
     schedule: Schedule,
-    on_step: Callable[[int, float], object] = lambda step, loss: None,
+    on_step: Callable[[int, dict[Head, Tensor]], object] = lambda step, losses: None,
+    checkpoint: Path | None = None,
 ) -> None:
     """Train in place. The network ends as the average of its weights over the last steps.
 
-    Examples too many to hold may come a set at a time, for one pass each.
+    Examples too many to hold may come a set at a time, for one pass each. Given a `checkpoint`, the work is saved
+    there now and then, and taken up from there.
     """
     torch.manual_seed(schedule.seed)
-    random, objective = np.random.default_rng(schedule.seed), _Objective(network, targets, schedule.imitation)
-    optimisers = _optimisers(objective, schedule)
+    random, objective = np.random.default_rng(schedule.seed), Objective(targets)
+    optimisers = _optimisers(network, objective, schedule)
     averaged = torch.optim.swa_utils.AveragedModel(network)
+    parts: list[Any] = [network, objective, averaged, *optimisers]
+    done = 0
+    if checkpoint and checkpoint.exists():
+        done, *states = torch.load(checkpoint)
+        for part, state in zip(parts, states, strict=True):
+            part.load_state_dict(state)
     sets = repeat(examples) if isinstance(examples, Examples) else examples
-    passes = chain.from_iterable(batches(each, random, schedule.calls_per_batch, _MAX_FRAMES) for each in sets)
-    for step, batch in enumerate(islice(passes, schedule.steps)):
-        progress = (step + 1) / schedule.steps
+    passes = chain.from_iterable(batches(each, random, schedule.calls_per_batch) for each in sets)
+    for step, batch in enumerate(islice(passes, schedule.steps - done), done + 1):
+        progress, last = step / schedule.steps, schedule.final_rate_share
+        share = min(step / min(200, 0.03 * schedule.steps), 1, last + (1 - last) * 1.4 * (1 - progress))
         for optimiser in optimisers:
-            optimiser.param_groups[0]["lr"] = schedule.learning_rate * min(progress / 0.03, 1, 1.7 * (1.03 - progress))
-        if network.shape.features == "spectrum":
-            _recolour(batch.features)
+            optimiser.param_groups[0]["lr"] = schedule.learning_rate * share
+            optimiser.zero_grad()
+        features = _recoloured(batch.features) if isinstance(network, Trunk) else batch.features.float()
         with torch.autocast("cpu", torch.bfloat16, enabled=schedule.bfloat16):
-            loss = objective(batch)
-        objective.zero_grad()
-        loss.backward()
-        nn.utils.clip_grad_norm_(objective.parameters(), 1.0)
+            logits = network(features)
+        losses = objective(logits, batch)
+        total = torch.stack([targets[head].importance * loss for head, loss in losses.items()]).sum()
+        total.backward()  # type: ignore[no-untyped-call]
+        nn.utils.clip_grad_norm_(network.parameters(), 1.0)
         for optimiser in optimisers:
             optimiser.step()
-        if progress == 1 or (progress > 0.85 and step % _AVERAGE_EVERY == 0):
+        if progress == 1 or (progress > 0.9 and step % _AVERAGE_EVERY == 0):
             averaged.update_parameters(network)
-        on_step(step, loss.item())
+        if checkpoint and step % _SAVE_EVERY == 0:
+            torch.save([step, *(part.state_dict() for part in parts)], saved := checkpoint.with_suffix(".part"))
+            saved.replace(checkpoint)
+        on_step(step, losses)
     network.load_state_dict(averaged.module.state_dict())

@@ -1,58 +1,139 @@
-"""The frame model, in PyTorch."""
+"""The frame models, in PyTorch."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
 from itertools import pairwise
+from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rtmeta.core.features import FEATURE_SIZES
-from rtmeta.core.model import GATE_COLUMNS
+from rtmeta.core.compiled import Floats, kernel
 from rtmeta.core.sampling import Sampling
-from rtmeta.core.spec import ModelSpec
 
-
-@dataclass(frozen=True)
-class Shape:
-    features: str = "spectrum"
-    hidden: tuple[int, ...] = (160, 128, 96)
-    memory: int = 64
-    """Units of a GRU after the hidden layers. With 0, each frame is judged alone."""
-    gated: bool = True
-    """Whether the network also says how much a frame counts, and whether it is speech."""
-    is_rooted: bool = True
-    """Whether the log features first become roots, which keep a spectrum's peaks apart and its noisy valleys close."""
-
-
-LIN_2003 = Shape("mfcc", (20,), 0, gated=False, is_rooted=False)
-ROOT_EXPONENT = 0.2
-FRESH_SPEC = ModelSpec("", ("a", "b"), Shape().features, Sampling(rate=1 / 3, max_power_diff=6), memory_frames=96)
-"""How a network of the default shape listens."""
+TRUNK_FEATURES = "roots"
+TRUNK_SAMPLING = Sampling(rate=1 / 3, max_power_diff=7, min_rise_db=1.2, hangover_s=0.21, dynamic_range_db=160)
 
 
 class Network(nn.Module):
+    """From calls by rows by features to calls by rows by logits."""
+
     mean: Tensor
     spread: Tensor
 
-    def __init__(self, shape: Shape, labels: int) -> None:
+    def __init__(self, inputs: int) -> None:
         super().__init__()
-        self.shape, self.labels = shape, labels
-        sizes = (FEATURE_SIZES[shape.features], *shape.hidden)
-        self.register_buffer("mean", torch.zeros(sizes[0]))
-        self.register_buffer("spread", torch.ones(sizes[0]))
-        self.layers = nn.ModuleList(nn.Linear(*pair) for pair in pairwise(sizes))
-        self.gru = nn.GRU(sizes[-1], shape.memory) if shape.memory else None
-        self.head = nn.Linear(shape.memory or sizes[-1], labels + GATE_COLUMNS * shape.gated)
+        self.register_buffer("mean", torch.zeros(inputs))
+        self.register_buffer("spread", torch.ones(inputs))
 
-    def unscaled(self, features: Tensor) -> Tensor:
-        """The first layer's inputs, before `mean` and `spread`."""
-        return torch.exp(ROOT_EXPONENT * features) if self.shape.is_rooted else features
+    def standardise(self, features: Tensor) -> None:
+        """Scale the inputs to these rows."""
+        self.mean.copy_(features.mean(0))
+        self.spread.copy_(features.std(0) + 0.02 * features.std(0).mean() + 1e-6)
 
-    def forward(self, features: Tensor) -> tuple[Tensor, Tensor]:
-        """From frames by calls by features: the logits, and the summary that they were read from."""
-        hidden = (self.unscaled(features) - self.mean) / self.spread
-        for layer in self.layers:
-            hidden = torch.relu_(layer(hidden))
-        if self.gru is not None:
-            hidden = self.gru(hidden)[0]
-        return self.head(hidden).float(), hidden
+    def scaled(self, features: Tensor) -> Tensor:
+        return (features - self.mean) / self.spread
+
+
+class Perceptrons(Network):
+    """Separate networks of one hidden layer on the same row, given as (hidden units, logits) for each."""
+
+    def __init__(self, inputs: int, sizes: Sequence[tuple[int, int]]) -> None:
+        super().__init__(inputs)
+        self.hidden = nn.ModuleList(nn.Linear(inputs, hidden) for hidden, _ in sizes)
+        self.output = nn.ModuleList(nn.Linear(*size) for size in sizes)
+
+    def forward(self, features: Tensor) -> Tensor:
+        scaled, pairs = self.scaled(features), zip(self.hidden, self.output, strict=True)
+        return torch.cat([output(hidden(scaled).relu()) for hidden, output in pairs], -1).float()
+
+
+@kernel
+def _filter(rows: Floats, weight: Floats, direction: int, out: Floats) -> None:
+    """`weight` is lags by channels. A `direction` of -1 looks back, and 1 ahead."""
+    for call in range(len(rows)):
+        for row in range(rows.shape[1]):
+            total = out[call, row]
+            total[:] = 0
+            for lag in range(min(len(weight), row + 1 if direction < 0 else rows.shape[1] - row)):
+                seen, taps = rows[call, row + direction * lag], weight[lag]
+                for channel in range(len(total)):
+                    total[channel] += seen[channel] * taps[channel]
+
+
+@kernel
+def _correlate(rows: Floats, later: Floats, out: Floats) -> None:
+    for call in range(len(rows)):
+        for row in range(rows.shape[1]):
+            for lag in range(min(len(out), row + 1)):
+                total, first, second = out[lag], rows[call, row - lag], later[call, row]
+                for channel in range(len(total)):
+                    total[channel] += first[channel] * second[channel]
+
+
+class _Depthwise(torch.autograd.Function):
+    """PyTorch's own gradient of this takes a quarter of a whole step."""
+
+    @staticmethod
+    def forward(context: Any, rows: Tensor, weight: Tensor) -> Tensor:
+        context.rows, context.by_lag = rows.float().contiguous().numpy(), weight.T.flip(0).contiguous().numpy()
+        out = np.empty_like(context.rows)
+        _filter(context.rows, context.by_lag, -1, out)
+        return torch.from_numpy(out).to(rows.dtype)
+
+    @staticmethod
+    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, Tensor]:
+        later, of_weight = gradients[0].float().contiguous().numpy(), np.zeros_like(context.by_lag)
+        _correlate(context.rows, later, of_weight)
+        of_rows = np.empty_like(later)
+        _filter(later, context.by_lag, 1, of_rows)
+        return torch.from_numpy(of_rows), torch.from_numpy(of_weight).flip(0).T
+
+
+class TimeConvolution(nn.Module):
+    """Each channel's weighted sum of its own last `taps` rows."""
+
+    def __init__(self, channels: int, taps: int) -> None:
+        super().__init__()
+        # Some channels start as the present row, some as a delay, and the rest as averages of several lengths.
+        age = torch.arange(taps - 1, -1, -1.0)
+        weight = torch.exp(-age / (taps ** torch.rand(channels, 1)))
+        weight[::4] = age == 0
+        weight[1::4] = age == torch.randint(1, taps // 2 + 1, (len(weight[1::4]), 1))
+        self.weight = nn.Parameter(weight / weight.sum(1, keepdim=True) + 0.02 * torch.randn(channels, taps))
+
+    def forward(self, rows: Tensor) -> Tensor:
+        filtered: Tensor = _Depthwise.apply(rows, self.weight)  # type: ignore[no-untyped-call]
+        return filtered
+
+
+class Trunk(Network):
+    """A time-delay network: dense layers on each row, then blocks that each look back over the last rows.
+
+    Its memory is only as long as the blocks' taps, so it needs no resetting when one voice follows another.
+    """
+
+    def __init__(
+        self, inputs: int, outputs: int, widths: Sequence[int] = (384, 256), taps: Sequence[int] = (5, 9, 17)
+    ) -> None:
+        super().__init__(inputs)
+        self.dense = nn.ModuleList(nn.Linear(*pair) for pair in pairwise((inputs, *widths)))
+        self.filters = nn.ModuleList(TimeConvolution(widths[-1], count) for count in taps)
+        self.mixers = nn.ModuleList(nn.Linear(widths[-1], widths[-1]) for _ in taps)
+        self.output = nn.Linear(widths[-1], outputs)
+        for layer in (*self.dense, *self.mixers):
+            nn.init.kaiming_normal_(layer.get_parameter("weight"), nonlinearity="relu")
+
+    def activations(self, features: Tensor) -> list[Tensor]:
+        """Of every layer but the output, in order."""
+        found = [self.scaled(features)]
+        for layer in self.dense:
+            found.append(torch.relu_(layer(found[-1])))
+        for convolution, mixer in zip(self.filters, self.mixers, strict=True):
+            found.append(convolution(found[-1]))
+            found.append(torch.relu_(mixer(found[-1])))
+        return found[1:]
+
+    def forward(self, features: Tensor) -> Tensor:
+        logits: Tensor = self.output(self.activations(features)[-1])
+        return logits

@@ -15,14 +15,8 @@ from rtmeta.data.lines import Surroundings
 from rtmeta.data.manifest import Manifest
 from rtmeta.data.recordings import load_voice, voice_onset
 from rtmeta.data.signals import unit_level
+from rtmeta.data.simulator import Call, Voice, as_recorded, code_calls, simulate_call, simulate_nobody
 from rtmeta.data.tables import ManifestError
-from rtmeta.training.examples import (
-    Call,
-    code_calls,
-    stage_as_recorded,
-    stage_call,
-    stage_nobody,
-)
 
 _LEAD = RATE_HZ // 10
 _AS_RECORDED_SHARE = 0.4  # The user's own lines are the ones that matter most.
@@ -80,10 +74,11 @@ class Stage:
                 return stretch
         return voice[:size]
 
-    def _call(self, voice: Floats, source: int) -> Call:
+    def _call(self, samples: Floats, source: int) -> Call:
+        voice = Voice.by_level(samples, source)
         if self.random.random() >= _AS_RECORDED_SHARE:
-            return stage_call(self.random, voice, source, self.surroundings)
-        return stage_as_recorded(self.random, voice, source)
+            return simulate_call(self.random, voice, self.surroundings)
+        return as_recorded(self.random, voice)
 
     def _coded(self, calls: Iterator[Call]) -> Iterator[Call]:
         while batch := list(islice(calls, _CALLS_IN_MEMORY)):
@@ -102,7 +97,7 @@ class Stage:
                 speed = round(self.random.uniform(1 - spread, 1 + spread), 2)
                 yield self._call(soxr.resample(stretch, speed * RATE_HZ, RATE_HZ, "MQ"), source)
                 if self.random.random() < nobody_share:
-                    yield stage_nobody(self.random, self.surroundings)
+                    yield simulate_nobody(self.random, self.surroundings)
 
         return self._coded(staged())
 

@@ -1,49 +1,49 @@
 """Make a model of any label from a manifest, out of the same parts as the bundled models."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 
 from rtmeta.bundled import DEFAULT_MODEL, model_path
 from rtmeta.core.errors import OptionError
 from rtmeta.core.model import Model
-from rtmeta.core.spec import ModelSpec
+from rtmeta.core.spec import Head, ModelSpec
 from rtmeta.data.lines import Surroundings
 from rtmeta.data.manifest import FOLDER_LABEL, Entry, Manifest, Where, read_manifest
 from rtmeta.data.recordings import Paths, load_noises, load_voice
+from rtmeta.data.simulator import NOBODY
 from rtmeta.data.splits import HELD_OUT_SHARE, split_manifest
 from rtmeta.data.tables import COMMON_VOICE_SPEAKER, ManifestError
 from rtmeta.engine import Engine
 from rtmeta.extras import needs_extra
 from rtmeta.output import atomic_write
 from rtmeta.overwriting import Kind
-from rtmeta.training.calibrate import calibrate, with_searched_weights
+from rtmeta.training.calibrate import calibrate
 from rtmeta.training.evaluation import Evaluation, OnProgress, evaluate
-from rtmeta.training.examples import NOBODY, Examples, hear_calls
+from rtmeta.training.examples import Examples, front_end, hear_calls
 from rtmeta.training.staging import Stage
 
 with needs_extra("train"):
     import torch
 
-    from rtmeta.training.export import export
-    from rtmeta.training.fit import TRAINED_CALIBRATION, Schedule, Targets, fit, standardise
-    from rtmeta.training.network import FRESH_SPEC, Network, Shape
-    from rtmeta.training.restore import relabel, restore, unfold_scaling
-    from rtmeta.training.tuning import going_part_way, holding_gate
+    from rtmeta.training.export import export, with_spec
+    from rtmeta.training.fit import Schedule, fit, sample_calls, sample_rows
+    from rtmeta.training.grafting import Adapter, Graft
+    from rtmeta.training.losses import TRAINED_CALIBRATION, Target
+    from rtmeta.training.network import TRUNK_FEATURES, TRUNK_SAMPLING, Trunk
 
 MAX_LABELS = 1000
 _CALLS_PER_BATCH = 48
-_CALLS_PER_STEP, _MAX_CALLS = 12, 100_000
+_CALLS_PER_STEP, _MAX_CALLS = 12, 40_000
 _NOBODY_PER_VOICE = 0.3
 _MIN_SPEAKERS_TO_CALIBRATE = 30
 _MAX_CALIBRATION_CALLS = 1000
 _MAX_HELD_OUT = 5000
-_KEPT_CHANGE = 0.7
+_SCRATCH_WIDTHS, _SCRATCH_TAPS = (192, 128), (5, 13)
 _DOUBT = 0.05  # Sure targets would make an adapted model surer than the calibration that it keeps.
 
 
@@ -66,62 +66,39 @@ def _schedule(recordings: int, is_adapting: bool, steps: int | None, seed: int) 
 
 
 def _check_heard(examples: Examples, rows: Manifest, labels: Sequence[str]) -> None:
-    if unheard := sorted(set(labels) - {labels[source] for source in set(examples.sources.tolist()) - {NOBODY}}):
+    if unheard := sorted(set(labels) - {labels[source] for source in set(examples.sources[:, 0].tolist()) - {NOBODY}}):
         raise ManifestError(
             f"{rows.name}: heard no speech labelled {unheard[0]!r}; are its files silent, or --steps few?"
         )
 
 
 def _fit(
-    start: Network | None,
-    old: ModelSpec,
-    stage: Stage,
-    rows: Manifest,
-    schedule: Schedule,
-    on_progress: OnProgress,
-) -> Network:
-    labels, shape = stage.labels, start.shape if start else Shape()
+    base: Engine | None, head: Head, stage: Stage, rows: Manifest, schedule: Schedule, on_progress: OnProgress
+) -> Model:
+    """A new head on the base's trunk, or with no base a small trunk of its own."""
+    labels, graft = head.labels, base and Graft(base.model, base.head, head.labels)
     count = min(max(schedule.steps * _CALLS_PER_STEP, 20 * len(labels)), _MAX_CALLS)
-    calls = stage.training_calls(rows, count, _NOBODY_PER_VOICE * shape.gated, partial(on_progress, "Staging calls"))
-    examples = hear_calls(calls, old.features, old.sampling)
+    calls = stage.training_calls(rows, count, _NOBODY_PER_VOICE, partial(on_progress, "Staging calls"))
+    examples = hear_calls(calls, graft.describe if graft else front_end(TRUNK_FEATURES, TRUNK_SAMPLING))
     _check_heard(examples, rows, labels)
     torch.manual_seed(schedule.seed)
-    network = relabel(start, old.labels, labels) if start else Network(shape, len(labels))
-    is_adapting = start is not None and labels == old.labels
-    doubt = _DOUBT * is_adapting
-    targets = Targets(np.eye(len(labels), dtype=np.float32) * (1 - doubt) + doubt / len(labels))
-    run = partial(
-        fit, network, examples, targets, schedule, lambda step, _: on_progress("Fitting", step + 1, schedule.steps)
-    )
-    if start is None:
-        standardise(network, examples)
-        run()
-    else:
-        unfold_scaling(network, examples)
-        with holding_gate(network), going_part_way(network, _KEPT_CHANGE if is_adapting else 1.0):
-            run()
-    return network
+    inputs, heads = examples.features.shape[1], (head, Head("speech", "probability", head.size, 1))
+    network = Adapter(inputs, head.size) if graft else Trunk(inputs, head.size + 1, _SCRATCH_WIDTHS, _SCRATCH_TAPS)
+    network.standardise(sample_rows(examples))
+    doubt = _DOUBT * (base is not None and labels == base.labels)
+    wanted = np.eye(len(labels), dtype=np.float32) * (1 - doubt) + doubt / len(labels)
+    targets = {head: Target(values=wanted), heads[1]: Target()}
+    fit(network, examples, targets, schedule, lambda step, _: on_progress("Fitting", step, schedule.steps))
+    if graft and isinstance(network, Adapter):
+        return graft.attach(network, head)
+    return export(network, ModelSpec(TRUNK_FEATURES, TRUNK_SAMPLING, heads), sample_calls(examples))
 
 
-def _engine(onnx_bytes: bytes) -> Engine:
-    """Loaded from a file, as users will."""
-    with TemporaryDirectory() as folder:
-        (path := Path(folder, "model.onnx")).write_bytes(onnx_bytes)
-        return Engine(path)
-
-
-def _calibrated(
-    network: Network, spec: ModelSpec, stage: Stage, splits: Mapping[str, Manifest], on_progress: OnProgress
-) -> ModelSpec:
-    count = min(10 * len(splits["dev"].entries), _MAX_CALIBRATION_CALLS)
-    if network.shape.gated:
-        spec = replace(spec, calibration=TRAINED_CALIBRATION)
-    else:
-        calls = stage.held_out_calls(splits["train"], _MAX_CALIBRATION_CALLS, partial(on_progress, "Weighing frames"))
-        truth = np.array([call.source for call in calls])
-        spec = with_searched_weights(Model(export(network, spec)), calls, truth, stage.random)
-    calls = stage.held_out_calls(splits["dev"], count, partial(on_progress, "Calibrating"))
-    return calibrate(Model(export(network, spec)), calls, np.array([call.source for call in calls]))
+def _calibrated(model: Model, stage: Stage, dev: Manifest, on_progress: OnProgress) -> Model:
+    count = min(10 * len(dev.entries), _MAX_CALIBRATION_CALLS)
+    calls = stage.held_out_calls(dev, count, partial(on_progress, "Calibrating"))
+    head = calibrate(Engine(model), calls, np.array([call.source for call in calls]))
+    return with_spec(model, replace(model.spec, heads=(head, *model.spec.heads[1:])))
 
 
 def _read(manifest: Manifest, label: str, known: Sequence[str]) -> Manifest:
@@ -168,7 +145,7 @@ def train(
 ) -> Training:
     """Train a model of the column `label`, test it on speakers that it has not met, and write it to `out`.
 
-    `start_from` is the model to fine-tune, whatever its labels, or None to start from random weights. `noise` names
+    `start_from` is the model that gains the new head, or None to start from random weights. `noise` names
     files and folders in which nobody speaks. `where` keeps the rows with given values, as in `evaluate`.
     """
     if Path(out).suffix.lower() != ".onnx":
@@ -176,35 +153,35 @@ def train(
     if (steps is not None and steps < 1) or seed < 0:
         raise OptionError("steps must be 1 or more, and seed 0 or more")
     base = None if start_from is None else Engine(start_from)
-    start = None if start_from is None else restore(model_path(start_from).read_bytes())
-    old, known = (base.model.spec, base.labels) if base else (FRESH_SPEC, ())
+    known = base.labels if base else ()
     rows = _read(read_manifest(manifest, label).where(where or {}), label or FOLDER_LABEL, known)
     splits = _split(rows, known, seed)
     is_adapting = set(splits["train"].labels) == set(known)
     labels = known if is_adapting else tuple(splits["train"].labels)
-    spec, notes = replace(old, name=Path(out).stem, labels=labels), []
+    head, notes = Head(Path(out).stem, "labels", 0, len(labels) + 1, labels, calibration=TRAINED_CALIBRATION), []
+    if base and is_adapting:
+        head = replace(base.head, name=head.name, column=0, size=head.size)
 
     with atomic_write(out, Kind.MODEL, inputs=[start_from and model_path(start_from)]) as file:
         noises = load_noises(noise)
         _check_readable([*splits["dev"].entries, *splits["test"].entries], channel, on_progress)
         stage = Stage(labels, Surroundings(noises, noises, noises), channel, np.random.default_rng(seed))
         schedule = _schedule(len(splits["train"].entries), is_adapting, steps, seed)
-        network = _fit(start, old, stage, splits["train"], schedule, on_progress)
+        model = _fit(base, head, stage, splits["train"], schedule, on_progress)
         has_few = splits["dev"].unit_count < _MIN_SPEAKERS_TO_CALIBRATE
         if is_adapting and has_few:
             notes.append(f"With so few speakers, the calibration and stopping rule of {start_from} were kept.")
         else:
-            spec = _calibrated(network, spec, stage, splits, on_progress)
+            model = _calibrated(model, stage, splits["dev"], on_progress)
             if has_few:
                 notes.append(f"Confidence is rough: it was calibrated on only {splits['dev'].unit_count} voices.")
-        onnx_bytes = export(network, spec)
-        engines = {os.fspath(out): _engine(onnx_bytes)}
+        engines = {os.fspath(out): Engine(model)}
         if base and is_adapting:
             engines[f"{start_from}, before"] = base
         evaluation = evaluate(
             splits["test"], engines, label=rows.label_column, channel=channel, on_progress=on_progress
         )
-        file.write(onnx_bytes)
+        file.write(model.onnx_bytes)
     if stage.silent:
         notes.append(f"Recordings left out for holding no speech: {len(stage.silent)}, such as {min(stage.silent)}.")
     return Training(labels, splits, replace(evaluation, notes=[*evaluation.notes, *notes]))

@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 
 from rtmeta.core.compiled import Floats, kernel
 from rtmeta.core.features import FIRST_BIN, SPECTRUM_BINS
-from rtmeta.core.frames import FRAME_SAMPLES, HOP_SAMPLES
 from rtmeta.core.frontend import power_spectra
+from rtmeta.core.grid import FRAME_SAMPLES, HOP_SAMPLES
 from rtmeta.triage.snr import speech_snr_db
 
 FRAME_STEP = 2

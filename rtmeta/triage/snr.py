@@ -3,7 +3,7 @@
 import numpy as np
 
 from rtmeta.core.compiled import Floats, kernel
-from rtmeta.core.frames import HOP_SAMPLES
+from rtmeta.core.grid import HOP_SAMPLES
 
 _SCALE = 16384.0
 _LOWEST_DB, _BIN_DB, _BINS = -28.125, 0.25, 500

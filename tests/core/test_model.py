@@ -1,6 +1,7 @@
 import contextlib
 import json
 import os
+import pickle
 import shutil
 import subprocess
 import sys
@@ -12,10 +13,11 @@ import pytest
 
 import rtmeta
 from rtmeta.bundled import model_path
+from tests import released
 
 
 def altered(tmp_path, change):
-    model = onnx.load(model_path("lin2003"))
+    model = onnx.load(released.FOLDER / "lin2003.onnx")
     fields = json.loads(next(entry.value for entry in model.metadata_props if entry.key == "rtmeta"))
     change(fields)
     onnx.helper.set_model_props(model, {"rtmeta": json.dumps(fields)})
@@ -24,9 +26,29 @@ def altered(tmp_path, change):
 
 
 def test_lin2003_is_the_papers_network():
-    graph = onnx.load(model_path("lin2003")).graph
-    assert [list(tensor.dims) for tensor in graph.initializer] == [[20, 12], [20], [2, 20], [2]]
-    assert len(set(rtmeta.Engine("lin2003").model.spec.power_diff_weights)) > 1
+    graph, head = onnx.load(model_path("lin2003")).graph, rtmeta.Engine("lin2003").head
+    first, _, last, _ = map(onnx.numpy_helper.to_array, graph.initializer)
+    assert (first.shape[1], np.count_nonzero(last[head.columns].any(axis=0)), head.size) == (12, 20, 2)
+    assert len(set(head.power_diff_weights)) > 1
+
+
+@pytest.mark.parametrize("name", ["gender", "lin2003"])
+def test_format_1_files_answer_as_they_did(voices, name):
+    expected = json.loads((released.FOLDER / "answers.json").read_text())[name]
+    found = released.answers(rtmeta.Engine(released.FOLDER / f"{name}.onnx"), voices)
+    assert found == [pytest.approx(answer, abs=1e-4) for answer in expected]
+
+
+def test_a_head_is_chosen_by_name():
+    assert rtmeta.Engine(model_path("gender"), head="age").labels == rtmeta.Engine("age").labels == ("child", "adult")
+    with pytest.raises(rtmeta.OptionError, match="only gender, age"):
+        rtmeta.Engine(head="pitch")
+
+
+def test_an_engine_survives_pickling(voices):
+    engine = rtmeta.Engine("age", sampling_rate=0.2)
+    twin = pickle.loads(pickle.dumps(engine))
+    assert twin.analyze(voices["male"], sample_rate=8000) == engine.analyze(voices["male"], sample_rate=8000)
 
 
 def test_a_new_label_is_a_new_file(tmp_path, voices):
@@ -37,7 +59,7 @@ def test_a_new_label_is_a_new_file(tmp_path, voices):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        (lambda fields: fields.update(format_version=2), "format version 2"),
+        (lambda fields: fields.update(format_version=3), "format version 3"),
         (lambda fields: fields.pop("labels"), "damaged"),
         (lambda fields: fields.update(labels=["a", "a"]), "different labels"),
         (lambda fields: fields.update(labels=["a", "b", "c"]), "do not match"),
@@ -115,7 +137,7 @@ def test_an_unknown_name_lists_the_bundled_ones():
 
 
 def test_a_lower_sampling_rate_classifies_fewer_frames(voices):
-    engines = [rtmeta.Engine(sampling_rate=rate) for rate in (0.1, 0.3, 1)]
+    engines = [rtmeta.Engine(sampling_rate=rate) for rate in (0.1, 0.2, 1)]
     decisions = [engine.analyze(voices["female"], sample_rate=8000) for engine in engines]
     assert all(decision.scores["female"] > 0.5 for decision in decisions)
-    assert decisions[0].kept_share <= 0.1 < decisions[1].kept_share <= 0.3 < decisions[2].kept_share
+    assert decisions[0].kept_share <= 0.1 < decisions[1].kept_share <= 0.2 < decisions[2].kept_share

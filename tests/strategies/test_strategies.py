@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import rtmeta
 from rtmeta import strategies as lin
 from rtmeta.core.frontend import mfcc
-from rtmeta.core.trace import Trace
+from rtmeta.tasks.votes import Trace
 
 ROOT = Path(__file__).parents[2]
 TEXT = "Good morning, I would like to move my appointment to another day."

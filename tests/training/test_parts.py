@@ -5,13 +5,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from rtmeta.bundled import load_model
+import rtmeta
 from rtmeta.core.sampling import Sampling
 from rtmeta.core.spec import Calibration
 from rtmeta.data import lines
 from rtmeta.data.signals import line_signal, unit_level
+from rtmeta.data.simulator import CALLER, NOBODY, OTHER, Voice, code_calls, simulate_call, simulate_nobody
 from rtmeta.training.calibrate import calibrate, run_calls
-from rtmeta.training.examples import NOBODY, SPEECH, code_calls, hear_calls, stage_call, stage_nobody
+from rtmeta.training.examples import front_end, hear_calls
 from rtmeta.training.weights import search_weights
 
 SYNTHETIC = lines.Surroundings()
@@ -32,17 +33,21 @@ def test_calls_coded_together_come_back_apart(voices, codec):
         assert np.corrcoef(call, coded[: len(call)])[0, 1] > 0.8
 
 
-def test_staged_calls_keep_their_source_and_know_where_speech_is(voices):
-    random = np.random.default_rng(0)
-    calls = [stage_call(random, voices["male"], 7, SYNTHETIC) for _ in range(20)]
+def test_simulated_calls_know_who_speaks_where(voices):
+    random, tone = np.random.default_rng(0), np.sin(np.arange(8000, dtype=np.float32))
+    caller, other = Voice.by_level(np.pad(tone, 4000), 7), Voice.by_level(voices["male"][:8000], 3)
+    calls = [simulate_call(random, caller, SYNTHETIC, other) for _ in range(20)]
     for call in calls:
-        assert np.argmax(call.voicing == SPEECH) / 100 == pytest.approx(call.onset_s, abs=0.15)
-    calls += [stage_nobody(random, SYNTHETIC) for _ in range(10)]
-    examples = hear_calls(code_calls(random, calls, SYNTHETIC), "spectrum", Sampling(rate=1 / 3))
-    sources = np.repeat(examples.sources, examples.lengths)
-    assert set(sources) == {7, NOBODY} and np.isfinite(examples.features).all()
-    assert (examples.voicing[sources == 7] == SPEECH).mean() > 0.5
-    assert not (examples.voicing[sources == NOBODY] == SPEECH).any()
+        hops = call.samples.reshape(-1, 80)
+        has_tone = np.abs(hops @ np.exp(1j * np.arange(80))) ** 2 > 20 * np.square(hops).sum(axis=1)
+        talker = call.truth["talker"]
+        assert has_tone[talker == CALLER].mean() > 0.6 > 0.3 > has_tone[: round(call.onset_s * 100) - 2].mean()
+        assert (talker == CALLER).sum() == 100 and np.argmax(talker == OTHER) < np.argmax(talker == CALLER)
+    calls += [simulate_nobody(random, SYNTHETIC, voice) for voice in (None, other) for _ in range(20)]
+    examples = hear_calls(code_calls(random, calls, SYNTHETIC), front_end("roots", Sampling()))
+    sources = np.repeat(examples.sources, examples.lengths, axis=0)
+    assert set(map(tuple, sources)) == {(7, 3), (NOBODY, NOBODY)}
+    assert not examples.truth["talker"][sources[:, 0] == NOBODY].any()
 
 
 def test_the_greedy_search_silences_a_misleading_value():
@@ -52,11 +57,11 @@ def test_the_greedy_search_silences_a_misleading_value():
 
 
 def test_calibration_takes_away_confidence_that_the_labels_do_not_bear_out(voices):
-    random, model = np.random.default_rng(0), load_model("gender")
-    calls = [stage_call(random, voice, 0, SYNTHETIC) for voice in voices.values() for _ in range(20)]
+    random, engine = np.random.default_rng(0), rtmeta.Engine()
+    calls = [simulate_call(random, Voice.by_level(voice, 0), SYNTHETIC) for voice in voices.values() for _ in range(20)]
     truth = np.repeat([0, 1], 20) ^ (np.arange(40) % 4 == 0)
-    model.spec = replace(model.spec, calibration=Calibration(0.1, 3.0))
-    assert run_calls(model, calibrate(model, calls, truth), calls).scores.max(axis=1).mean() == pytest.approx(
+    engine.head = replace(engine.head, calibration=Calibration(0.1, 3.0))
+    assert run_calls(engine, calibrate(engine, calls, truth), calls).scores.max(axis=1).mean() == pytest.approx(
         0.75, abs=0.12
     )
 

@@ -1,4 +1,5 @@
 import doctest
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -6,12 +7,11 @@ import pytest
 import soundfile
 
 import rtmeta
-from rtmeta.bundled import load_model, model_path
+from rtmeta.core.frontend import FrontEnd
 from rtmeta.core.model import Model
-from rtmeta.core.sampling import Sampling
-from rtmeta.core.spec import ModelSpec
-from rtmeta.data.signals import line_signal
-from rtmeta.training.examples import Call, hear_calls
+from rtmeta.core.spec import Head, ModelSpec
+from rtmeta.engine import share_passes
+from tests import released
 from tests.training.support import write_table
 
 torch = pytest.importorskip("torch")
@@ -19,84 +19,75 @@ torch = pytest.importorskip("torch")
 import onnx  # noqa: E402
 
 from rtmeta.training.export import export  # noqa: E402
-from rtmeta.training.fit import TRAINED_CALIBRATION, running_log_scores  # noqa: E402
-from rtmeta.training.network import LIN_2003, Network, Shape  # noqa: E402
-from rtmeta.training.restore import relabel, restore, unfold_scaling  # noqa: E402
+from rtmeta.training.grafting import Adapter, Graft  # noqa: E402
+from rtmeta.training.losses import TRAINED_CALIBRATION, running_log_scores  # noqa: E402
+from rtmeta.training.network import TRUNK_FEATURES, TRUNK_SAMPLING, TimeConvolution, Trunk  # noqa: E402
 from rtmeta.training.trainer import train  # noqa: E402
 
-STEPS = {"gender": 40, "lin2003": 80, None: 60}
+FORMAT_1 = [released.FOLDER / "gender.onnx", released.FOLDER / "lin2003.onnx"]
 
 
-def heard(voice, spec):
-    return hear_calls([Call(voice, 0, np.zeros(1, np.int8))], spec.features, spec.sampling)
-
-
-def logits(network, examples):
-    with torch.no_grad():
-        return network(torch.from_numpy(examples.features).float()[:, None])[0][:, 0].numpy()
-
-
-@pytest.mark.parametrize(
-    "shape",
-    [LIN_2003, Shape(hidden=(24, 16, 8), memory=12), Shape(hidden=(9,), memory=0), Shape(hidden=(9,), is_rooted=False)],
-)
-def test_a_network_survives_export_and_restore(voices, shape):
+def test_the_time_convolution_and_its_gradients_equal_pytorchs():
     torch.manual_seed(0)
-    network, spec = Network(shape, 3), ModelSpec("m", ("a", "b", "c"), shape.features, Sampling())
-    network.mean.normal_()
-    network.spread.uniform_(1, 3)
-    examples, restored = heard(voices["male"], spec), restore(export(network, spec))
-    unfold_scaling(restored, examples)
-    assert restored.shape == shape
-    assert logits(restored, examples) == pytest.approx(logits(network, examples), abs=1e-4)
+    layer, rows = TimeConvolution(8, 5), torch.randn(3, 11, 8, requires_grad=True)
+    theirs = torch.nn.functional.conv1d(rows.mT, layer.weight[:, None], padding=4, groups=8)[..., :11].mT
+    found = [(out, *torch.autograd.grad(out.sin().sum(), (rows, layer.weight))) for out in (layer(rows), theirs)]
+    torch.testing.assert_close(*found)
 
 
-@pytest.mark.parametrize("name", ["gender", "lin2003"])
-def test_bundled_models_restore_and_keep_their_outputs_under_new_labels(voices, name):
-    model = load_model(name)
-    examples = heard(voices["female"], model.spec)
-    expected = model.run(examples.features.astype(np.float32), model.fresh_state)[0]
-    network = relabel(restore(model_path(name).read_bytes()), model.spec.labels, ("male", "other", "female"))
-    found = logits(network, examples)
-    assert np.column_stack([found[:, [2, 0]], found[:, 3:]]) == pytest.approx(expected, abs=1e-3)
+def test_training_scores_as_the_engine_does(voices):
+    torch.manual_seed(0)
+    features = FrontEnd(TRUNK_FEATURES, TRUNK_SAMPLING).process(voices["male"])[0]
+    rows, network = torch.from_numpy(features).float(), Trunk(features.shape[1], 3, (32, 32), (3, 4))
+    network.standardise(rows)
+    head = Head("m", "labels", 0, 3, ("a", "b"), calibration=TRAINED_CALIBRATION)
+    model = export(network, ModelSpec(TRUNK_FEATURES, TRUNK_SAMPLING, (head,)), rows[None])
+    scores = running_log_scores(network(rows[None]), 1)[0].exp().detach().numpy()
+    assert rtmeta.Engine(model).trace(voices["male"], sample_rate=8000).scores() == pytest.approx(scores, abs=0.01)
 
 
-def test_a_graph_of_another_make_is_refused():
-    model = onnx.load(model_path("lin2003"))
-    next(node for node in model.graph.node if node.op_type == "Relu").op_type = "Tanh"
+@pytest.mark.parametrize("name", ["gender", "age", "lin2003", *FORMAT_1])
+def test_a_new_head_starts_with_the_old_ones_answers(voices, name):
+    base = rtmeta.Engine(name)
+    graft = Graft(base.model, base.head, base.labels)
+    after = rtmeta.Engine(graft.attach(Adapter(graft.inputs, 3), replace(base.head, name="new", size=3)))
+    scores = [engine.analyze(voices["female"], sample_rate=8000).scores for engine in (base, after)]
+    assert after.name == "new" and scores[1] == pytest.approx(scores[0], abs=0.005)
+
+
+def test_a_graph_of_another_make_is_refused(tmp_path, rows):
+    model = onnx.load(FORMAT_1[1])
+    model.graph.node[-1].output[0] = "plain"
+    model.graph.node.append(onnx.helper.make_node("Tanh", ["plain"], ["logits"]))
     model.metadata_props.pop()  # The checksum, which would refuse it sooner.
+    onnx.save(model, tmp_path / "other.onnx")
     with pytest.raises(rtmeta.ModelError, match="only a model that rtmeta trained"):
-        restore(model.SerializeToString())
+        train(tmp_path / "calls.csv", "pitch", tmp_path / "m.onnx", start_from=tmp_path / "other.onnx")
 
 
-def test_training_scores_as_the_engine_does(voices, tmp_path):
-    torch.manual_seed(0)
-    network = Network(Shape(hidden=(8,), memory=4), 2)
-    spec = ModelSpec("m", ("a", "b"), "spectrum", Sampling(), memory_frames=1000, calibration=TRAINED_CALIBRATION)
-    (tmp_path / "m.onnx").write_bytes(export(network, spec))
-    scores = running_log_scores(torch.from_numpy(logits(network, heard(voices["male"], spec))), 2).exp().numpy()
-    assert rtmeta.Engine(tmp_path / "m.onnx").trace(voices["male"], sample_rate=8000).scores() == pytest.approx(
-        scores, abs=1e-3
-    )
+def test_heads_are_added_one_by_one_and_leave_the_others_as_they_were(tmp_path, rows, voices):
+    train(tmp_path / "calls.csv", "pitch", tmp_path / "pitch.onnx", steps=5)
+    train(tmp_path / "calls.csv", "gender", tmp_path / "own.onnx", start_from=tmp_path / "pitch.onnx", steps=5)
+    engines = [rtmeta.Engine(name) for name in ("gender", "age", tmp_path / "pitch.onnx", tmp_path / "own.onnx")]
+    *earlier, last = (engine.frames(voices["male"], sample_rate=8000) for engine in engines)
+    for frames in earlier:
+        np.testing.assert_equal(last.all_scores[frames.head.name], frames.scores)
+        np.testing.assert_equal((last.speech, last.pitch_hz), (frames.speech, frames.pitch_hz))
+    assert share_passes(engines) == {engines[3]: [3, 2, 0, 1]}
 
 
-@pytest.mark.parametrize("start_from", ["gender", "lin2003", None])
+@pytest.mark.parametrize("start_from", ["gender", "lin2003", FORMAT_1[0], None])
 def test_a_new_label_works_in_streams(tmp_path, rows, voices, start_from):
-    training = train(
-        tmp_path / "calls.csv", "pitch", tmp_path / "pitch.onnx", start_from=start_from, steps=STEPS[start_from]
-    )
+    training = train(tmp_path / "calls.csv", "pitch", tmp_path / "pitch.onnx", start_from=start_from, steps=60)
     engine = rtmeta.Engine(tmp_path / "pitch.onnx")
     assert (engine.name, engine.labels) == ("pitch", ("high", "low"))
     for gender, label in (("female", "high"), ("male", "low")):
         stream = engine.stream(8000)
         assert (stream.push(voices[gender]) or stream.finish()).label == label
     assert training.evaluation.reports[0].overall.error_whole.value == 0
-    assert len(engine.model.spec.power_diff_weights) == (4 if start_from == "lin2003" else 1)
 
 
-def test_fine_tuning_learns_the_users_line_and_keeps_the_gate(tmp_path, rows, voices):
-    random = np.random.default_rng(0)
-
+def test_fine_tuning_learns_the_users_line(tmp_path, rows, voices):
     def radio(samples):
         spectrum, hz = np.fft.rfft(samples), np.fft.rfftfreq(len(samples), 1 / 8000)
         narrow = np.fft.irfft(spectrum * ((hz > 900) & (hz < 2000)))
@@ -111,10 +102,7 @@ def test_fine_tuning_learns_the_users_line_and_keeps_the_gate(tmp_path, rows, vo
         for engine in (before, after)
     ]
     assert doubts[1] < doubts[0]
-    sounds = [0.1 * line_signal(random, 24000) for _ in range(40)]
-    speech_s = [sum(e.analyze(sound, sample_rate=8000).speech_s for sound in sounds) for e in (before, after)]
-    assert speech_s[1] <= speech_s[0] + 0.5
-    assert after.model.spec.calibration == before.model.spec.calibration
+    assert after.head.calibration == before.head.calibration
 
 
 def test_the_same_seed_gives_the_same_file(tmp_path, rows):
@@ -123,7 +111,7 @@ def test_the_same_seed_gives_the_same_file(tmp_path, rows):
         train(tmp_path / "audio", None, tmp_path / "m.onnx", steps=3, seed=seed)
         files.append((tmp_path / "m.onnx").read_bytes())
     assert files[0] == files[1] != files[2]
-    assert Model(files[0]).spec.labels == ("female", "male")
+    assert Model(files[0]).spec.heads[0].labels == ("female", "male")
 
 
 @pytest.mark.parametrize(("silent", "cause"), [(12, "heard no speech labelled 'female'"), (24, "hold no speech")])

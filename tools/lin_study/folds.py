@@ -8,18 +8,20 @@ import torch
 
 from rtmeta.core.model import Model
 from rtmeta.core.sampling import Sampling
-from rtmeta.core.spec import ModelSpec
+from rtmeta.core.spec import Head, ModelSpec
+from rtmeta.data.simulator import CALLER, NOBODY, TRUTH
 from rtmeta.strategies import Classifier, IndicatorWeights, live_power_diff, power_diff, running_power_diff
 from rtmeta.strategies.outputs import describe
-from rtmeta.training.examples import SPEECH, Examples
+from rtmeta.training.examples import Examples
 from rtmeta.training.export import export
-from rtmeta.training.fit import Schedule, Targets, fit, standardise
-from rtmeta.training.network import LIN_2003, Network
+from rtmeta.training.fit import Schedule, fit, sample_calls, sample_rows
+from rtmeta.training.losses import Target
+from rtmeta.training.network import Perceptrons
 from tools.lin_study.material import Material
 
 LABELS = ("female", "male")
 FOLDS = 5
-_SPEC = ModelSpec("study", LABELS, LIN_2003.features, Sampling())
+_SPEC = ModelSpec("mfcc", Sampling(), (Head("study", "labels", 0, len(LABELS), LABELS),))
 _FRAMES_PER_EXAMPLE = 32
 _EXAMPLES_PER_LABEL = 4000
 
@@ -46,13 +48,16 @@ def _train(material: Material, rows: np.ndarray, random: np.random.Generator, st
         frames = np.concatenate([describe(u, np.arange(u.frame_count), "mfcc", _SPEC.sampling)[0] for u in own])
         drawn.append(random.choice(frames, _EXAMPLES_PER_LABEL * _FRAMES_PER_EXAMPLE))
     features, sources = np.concatenate(drawn).astype(np.float16), np.repeat([0, 1], _EXAMPLES_PER_LABEL)
-    flags = np.full(len(features), SPEECH, np.int8)
-    examples = Examples(features, flags, np.full(len(sources), _FRAMES_PER_EXAMPLE), sources)
+    truth = np.zeros(len(features), TRUTH)
+    truth["talker"] = CALLER
+    lengths = np.full(len(sources), _FRAMES_PER_EXAMPLE)
+    examples = Examples(features, truth, lengths, np.column_stack([sources, np.full(len(sources), NOBODY)]))
     torch.manual_seed(0)
-    network = Network(LIN_2003, len(LABELS))
-    standardise(network, examples)
-    fit(network, examples, Targets(np.eye(2, dtype=np.float32)), Schedule(steps, 64, 1e-2, weight_decay=0))
-    return Model(export(network, _SPEC))
+    network = Perceptrons(12, [(20, len(LABELS))])
+    network.standardise(sample_rows(examples))
+    targets = {_SPEC.heads[0]: Target(values=np.eye(2, dtype=np.float32))}
+    fit(network, examples, targets, Schedule(steps, 64, 1e-2, weight_decay=0))
+    return export(network, _SPEC, sample_calls(examples))
 
 
 def cross_validate(material: Material, steps: int = 1500) -> Iterator[Fold]:

@@ -13,7 +13,7 @@ from rtmeta.data.manifest import Manifest, read_manifest
 from rtmeta.training.evaluation import Evaluation, evaluate, summary
 from rtmeta.training.evaluation.scoring import Report
 from rtmeta.training.plots import draw_waiting
-from tools.recipes.age import CHILDRENS_CORPUS
+from tools.recipes.targets import CHILDRENS_CORPUS
 
 MODELS = Path("models")
 CONDITIONS = ("recorded", "phone", "noisy")

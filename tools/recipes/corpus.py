@@ -2,8 +2,10 @@
 
 import argparse
 import csv
+import os
 import pickle
 import subprocess
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -13,12 +15,12 @@ from typing import TypeVar
 import numpy as np
 import soundfile
 import soxr
-from rtmeta.training.lines import Surroundings
 
 from rtmeta.core.compiled import Floats
 from rtmeta.core.resample import RATE_HZ
+from rtmeta.data.lines import Surroundings
+from tools.recipes.teachers import WIDE_HZ
 
-WIDE_HZ = 16000
 _Result = TypeVar("_Result")
 
 # Encoder options, and the container that carries the result.
@@ -38,7 +40,9 @@ class Clip:
     corpus: str
     speaker: str
     gender: str
+    """Empty, like `age_group`, for an unlabelled speaker."""
     age_group: str
+    age: int | None
     pcm: np.ndarray
 
     @property
@@ -71,47 +75,58 @@ class Corpus:
             with path.open("rb") as file:
                 return pickle.load(file)
         result = make()
-        self.cache.mkdir(parents=True, exist_ok=True)
-        with path.with_suffix(".part").open("wb") as file:
-            pickle.dump(result, file, pickle.HIGHEST_PROTOCOL)
-        path.with_suffix(".part").rename(path)
+        self.store(name, result)
         return result
+
+    def store(self, name: str, value: object) -> None:
+        self.cache.mkdir(parents=True, exist_ok=True)
+        part = self.cache / f"{name}.{os.getpid()}.part"
+        part.write_bytes(pickle.dumps(value, pickle.HIGHEST_PROTOCOL))
+        part.rename(self.cache / f"{name}.pickle")
 
     def rows(self, folder: str, split: str) -> list[dict[str, str]]:
         with (self.data / folder / "manifest.csv").open(newline="", encoding="utf-8") as file:
             return [row for row in csv.DictReader(file) if row["split"] == split]
 
-    def clips(self, split: str) -> list[Clip]:
-        def load(row: dict[str, str]) -> Clip:
-            samples = _read(self.data / "speech" / row["path"], WIDE_HZ)
-            pcm = (samples * (30000 / np.abs(samples).max())).astype(np.int16)
-            return Clip(row["corpus"], row["speaker"], row["gender"], row["age_group"], pcm)
+    def clips(self, split: str, folder: str = "speech") -> list[Clip]:
+        """A speaker's single words from Speech Commands are joined into one clip."""
 
-        return self.cached(f"clips-{split}", lambda: [load(row) for row in self.rows("speech", split)])
+        def load(rows: list[dict[str, str]]) -> Clip:
+            parts = [_read(self.data / folder / row["path"], WIDE_HZ) for row in rows]
+            pcm = np.concatenate([part * (30000 / (np.abs(part).max() + 1e-9)) for part in parts]).astype(np.int16)
+            row = defaultdict(str, rows[0])
+            age = int(row["age"]) if row["age"].isdigit() else None
+            return Clip(row["corpus"], row["speaker"], row["gender"], row["age_group"], age, pcm)
+
+        def make() -> list[Clip]:
+            groups = defaultdict(list)
+            for row in self.rows(folder, split):
+                groups[row["speaker"] if row["corpus"] == "speech_commands" else row["path"]].append(row)
+            return [load(rows) for rows in groups.values()]
+
+        return self.cached(f"{folder}-{split}", make)
 
     def _sounds(self, split: str, kind: str) -> list[Floats]:
         rows = [row for row in self.rows("nonspeech", split) if row["kind"] == kind]
         return [np.trim_zeros(_read(self.data / "nonspeech" / row["path"], RATE_HZ)) for row in rows]
 
-    def _more_music(self) -> list[Floats]:
-        paths = sorted((self.sounds / "music").rglob("*.ogg"))
-        return [track for path in paths if len(track := _read(path, RATE_HZ)) > 20 * RATE_HZ]
-
-    def _more_events(self) -> list[Floats]:
-        """With a pause after each, since an excerpt loops."""
-        paths = sorted((self.sounds / "events").rglob("*.*"))
-        return [np.pad(_read(path, RATE_HZ), (0, RATE_HZ // 4)) for path in paths]
+    def _more_sounds(self) -> tuple[list[Floats], list[Floats]]:
+        """Events, with a pause after each since an excerpt loops, and music."""
+        events, music = [], []
+        for path in sorted((self.sounds / "events").rglob("*.*")):
+            is_music = path.name.startswith(("loop_", "guit_", "bass_")) or "Instruments" in path.parts
+            (music if is_music else events).append(np.pad(_read(path, RATE_HZ), (0, RATE_HZ // 4 * (not is_music))))
+        tracks = [_read(path, RATE_HZ) for path in sorted((self.sounds / "music").rglob("*.ogg"))]
+        return events, music + [track for track in tracks if len(track) > 20 * RATE_HZ] * 3
 
     def surroundings(self, split: str) -> Surroundings:
         noises, events, music, rooms = self.cached(
             f"sounds-{split}", lambda: [self._sounds(split, kind) for kind in ("noise", "event", "music", "rir")]
         )
-        if split == "train" and self.sounds:
-            events = events * 3 + self.cached("events", self._more_events)  # The corpus's own are nearer to voices.
-            music = music + self.cached("music", self._more_music)
-        talkers = [soxr.resample(clip.samples, WIDE_HZ, RATE_HZ) for clip in self.clips(split)[::20]]
-        codecs = [partial(through_ffmpeg, *codec) for codec in _FFMPEG_CODECS]
-        return Surroundings(noises, events, music, rooms, talkers, codecs)
+        if split == "train" and self.sounds:  # The corpus's own are nearer to what a line carries.
+            more_events, more_music = self.cached("more-sounds", self._more_sounds)
+            events, music = events * 4 + more_events, music * 3 + more_music
+        return Surroundings(noises, events, music, rooms, [partial(through_ffmpeg, *codec) for codec in _FFMPEG_CODECS])
 
 
 def recipe_parser(description: str | None) -> argparse.ArgumentParser:

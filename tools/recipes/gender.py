@@ -1,133 +1,146 @@
-"""Train `gender`, the default model."""
+"""Train gender.onnx, the default model with all its heads. Run it again to take up an interrupted run."""
 
-from collections.abc import Iterator
-from dataclasses import replace
-from itertools import count, cycle
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
 from pathlib import Path
 
 import numpy as np
 import torch
-from scipy.special import expit
 
 from rtmeta.core.model import Model
-from rtmeta.core.spec import Stopping
-from rtmeta.training.batches import batches
+from rtmeta.core.spec import Head, ModelSpec, Stopping
+from rtmeta.engine import Engine
 from rtmeta.training.calibrate import calibrate
-from rtmeta.training.examples import NOBODY, Examples, code_calls, hear_calls, stage_nobody
-from rtmeta.training.export import export
-from rtmeta.training.fit import TRAINED_CALIBRATION, Schedule, Targets, fit, standardise
-from rtmeta.training.network import FRESH_SPEC, Network, Shape
-from tools.recipes.cast import MANY_SPEEDS, NATURAL_SPEED, Cast
+from rtmeta.training.examples import Examples, front_end, hear_calls
+from rtmeta.training.export import export, with_spec
+from rtmeta.training.fit import Schedule, fit, sample_calls, sample_rows
+from rtmeta.training.losses import TRAINED_CALIBRATION, Target
+from rtmeta.training.network import TRUNK_FEATURES, TRUNK_SAMPLING, Trunk
+from tools.recipes import targets
+from tools.recipes.annotations import NATURAL, SPEEDS, Annotations, annotate
+from tools.recipes.calls import LEFT_OUT, labelled_calls, training_calls
 from tools.recipes.corpus import Corpus, recipe_parser
-from tools.recipes.lin2003 import LABELS, adult_calls
-from tools.recipes.teachers import NATURAL
 
-SPEC = replace(FRESH_SPEC, name="gender", labels=LABELS, calibration=TRAINED_CALIBRATION)
-CALLS_PER_SHARD, OTHER_SOUNDS = 40_000, 120_000
-VARIED_SHARDS, NATURAL_SHARDS = range(18), range(18, 23)
-PRETRAINING = Schedule(90_000, learning_rate=4e-3, imitation=1.0, muon=True, bfloat16=True)
-FINISHING = Schedule(12_000, learning_rate=1e-3, imitation=0.15, muon=True, bfloat16=True)
-STOPPING = Stopping(min_confidence=0.92, min_speech_s=0.26, check_every_s=0.1)
+GENDER = Head(
+    "gender",
+    "labels",
+    0,
+    3,
+    ("female", "male"),
+    calibration=TRAINED_CALIBRATION,
+    stopping=Stopping(min_confidence=0.92, min_speech_s=0.24, check_every_s=0.1),
+)
+# A child is told from a woman more slowly than a woman from a man.
+AGE = Head(
+    "age",
+    "labels",
+    3,
+    3,
+    ("child", "adult"),
+    calibration=TRAINED_CALIBRATION,
+    stopping=Stopping(min_confidence=0.9, min_speech_s=0.6),
+)
+SPEECH, MUSIC, NEAR = (Head(name, "probability", 6 + n, 1) for n, name in enumerate(("speech", "music", "near")))
+PITCH, SPEAKER = Head("pitch", "pitch", 9, 49), Head("speaker", "embedding", 58, 64)
+SPEC = ModelSpec(TRUNK_FEATURES, TRUNK_SAMPLING, (GENDER, AGE, SPEECH, MUSIC, NEAR, PITCH, SPEAKER))
+
+CALLS_PER_SHARD, SHARDS = 20_000, range(24)
+PRETRAINING = Schedule(32_000, 128, 2.5e-3, final_rate_share=0.25, muon=True, bfloat16=True)
 MAX_MEDIAN_WAIT_S = 0.38  # on the calibration calls, whose lines are worse than a plain telephone's
 
 
-def shard(corpus: Corpus, cast: Cast, number: int) -> Examples:
-    def make() -> Examples:
-        speeds = MANY_SPEEDS if number in VARIED_SHARDS else NATURAL_SPEED
-        calls = cast.calls(np.random.default_rng(number), CALLS_PER_SHARD, corpus.surroundings("train"), speeds)
-        return hear_calls(calls, SPEC.features, SPEC.sampling)
+@dataclass
+class Recipe:
+    corpus: Corpus
 
-    return corpus.cached(f"shard-{number}", make)
+    @cached_property
+    def notes(self) -> Annotations:
+        return annotate(self.corpus)
 
+    def female(self) -> np.ndarray:
+        return self.corpus.cached("female", lambda: targets.female(self.notes))
 
-def _varied_shards(corpus: Corpus, cast: Cast) -> Iterator[Examples]:
-    """They join one by one, so that another process can make them meanwhile. Later ones come more often to catch up."""
-    random = np.random.default_rng(0)
-    for number in count():
-        weights = np.arange(3, 3 + min(len(VARIED_SHARDS), 4 + number // 11))
-        yield shard(corpus, cast, random.choice(len(weights), p=weights / weights.sum()))
+    def shard(self, number: int) -> Examples:
+        def make() -> Examples:
+            kinds = [
+                "child" if clip.age_group == "child" else clip.gender or ("female" if female > 0.5 else "male")
+                for clip, female in zip(self.notes.clips, self.female()[NATURAL], strict=True)
+            ]
+            random, surroundings = np.random.default_rng(number), self.corpus.surroundings("train")
+            calls = training_calls(random, self.notes, kinds, CALLS_PER_SHARD, surroundings)
+            return hear_calls(calls, front_end(SPEC.features, SPEC.sampling))
 
+        return self.corpus.cached(f"shard-{number}", make)
 
-def targets(cast: Cast) -> Targets:
-    """The teachers' logits, nudged towards the corpus's label. Children get little lean or none."""
-    is_female = np.array([clip.gender == "female" for clip in cast.clips])
-    is_child = np.array([clip.age_group == "child" for clip in cast.clips])
-    is_self_reported = np.array([clip.corpus == "common_voice" for clip in cast.clips])
-    # The teachers lose their nerve on odd voices, but a smaller speaker is never more male, nor a larger more female.
-    logits = cast.female_logits.copy()
-    logits[NATURAL:] = np.maximum.accumulate(logits[NATURAL:])
-    logits[NATURAL::-1] = np.minimum.accumulate(logits[NATURAL::-1])
-    speakers = np.unique([f"{clip.corpus}/{clip.speaker}" for clip in cast.clips], return_inverse=True)[1]
-    usual = (np.bincount(speakers, logits[NATURAL]) / np.bincount(speakers))[speakers]
-    logits += (usual - logits[NATURAL]) / 2
-    sign = np.where(is_female, 1, -1)
-    is_mislabelled = sign * usual < -1.5
-    female = expit(logits + sign * np.where(is_self_reported, 1.5, 2.5) * ~is_mislabelled)
-    female[:, is_child] = np.where(is_female, 0.75, 0.55)[is_child]
-    childhood = np.tile(is_child * 8 - 1, len(logits))[:, None]
-    probabilities = np.stack([female.ravel(), 1 - female.ravel()], 1)
-    return Targets(probabilities.astype(np.float32), np.hstack([cast.embeddings, childhood], dtype=np.float32))
+    def targets(self, other_speeds: float) -> dict[Head, Target]:
+        """Voices at other speeds crowd the border between the labels as real ones do not, so they count for less."""
+        female, speakers = self.female().ravel(), targets.speaker_numbers(self.notes.clips)
+        child, child_weights = targets.child(self.notes)
+        weights = np.repeat(np.where(np.equal(SPEEDS, 1), 1, other_speeds).astype(np.float32), len(speakers))
+        voices = np.add.outer(np.arange(len(SPEEDS)) * (speakers.max() + 1), speakers).ravel()
+        return {
+            GENDER: Target(1, np.stack([female, 1 - female], 1), weights),
+            AGE: Target(0.3, np.stack([child.ravel(), 1 - child.ravel()], 1), np.tile(child_weights, len(SPEEDS))),
+            SPEECH: Target(1),
+            MUSIC: Target(0.25),
+            NEAR: Target(0.4),
+            PITCH: Target(0.08),
+            SPEAKER: Target(0.4, targets.embeddings(self.notes, SPEAKER.size), speakers=voices),
+        }
 
+    def shards(self, numbers: Sequence[int]) -> Iterator[Examples]:
+        random, shard = np.random.default_rng(0), cache(self.shard)
+        while True:
+            yield from map(shard, random.permutation(numbers).tolist())
 
-def pretrained(corpus: Corpus, cast: Cast) -> Network:
-    """A network that has learned voices at large, from every speed and with Resemblyzer's embedding to imitate."""
-
-    def make() -> Network:
+    def network(self, weights: dict | None = None) -> Trunk:
         torch.manual_seed(0)
-        network = Network(Shape(), len(LABELS))
-        standardise(network, shard(corpus, cast, 0))
-        fit(network, _varied_shards(corpus, cast), targets(cast), PRETRAINING)
+        network = Trunk(self.shard(0).features.shape[1], SPEAKER.columns.stop)
+        network.standardise(sample_rows(self.shard(0)))
+        network.load_state_dict(weights or network.state_dict())
         return network
 
-    return corpus.cached("pretrained", make)
+    def pretrained(self) -> dict:
+        def make() -> dict:
+            network, checkpoint = self.network(), self.corpus.cache / "pretraining.pt"
+            fit(network, self.shards(SHARDS), self.targets(0.6), PRETRAINING, Progress(), checkpoint)
+            return network.state_dict()
+
+        return self.corpus.cached("pretrained", make)
+
+    def calibrated(self, model: Model) -> Model:
+        """Gender on the corpora left out and on `dev`, half and half. Only `dev` has children."""
+        random, surroundings = np.random.default_rng(0), self.corpus.surroundings("dev")
+        dev = self.corpus.clips("dev")
+        unmet = [clip for clip in self.corpus.clips("train") + dev if clip.corpus in LEFT_OUT]
+        parts = [labelled_calls(random, clips, GENDER.labels, 1500, surroundings) for clips in (unmet, dev)]
+        calls, truth = [call for part, _ in parts for call in part], np.concatenate([truth for _, truth in parts])
+        gender = calibrate(Engine(model), calls, truth, MAX_MEDIAN_WAIT_S)
+        age = calibrate(Engine(model, head=AGE.name), *labelled_calls(random, dev, AGE.labels, 1500, surroundings))
+        return with_spec(model, replace(SPEC, heads=(gender, age, *SPEC.heads[2:])))
+
+    def train(self) -> Model:
+        return self.calibrated(export(self.network(self.pretrained()), SPEC, sample_calls(self.shard(0))))
 
 
-def other_sounds(corpus: Corpus) -> Examples:
-    def make() -> Examples:
-        random, surroundings = np.random.default_rng(0), corpus.surroundings("train")
-        calls = (stage_nobody(random, surroundings) for _ in range(OTHER_SOUNDS))
-        return hear_calls(code_calls(random, calls, surroundings, lossy_share=0.1), SPEC.features, SPEC.sampling)
+class Progress:
+    """Prints each head's mean loss now and then."""
 
-    return corpus.cached("other-sounds", make)
+    def __init__(self, every: int = 250) -> None:
+        self._every, self._sums = every, Counter()
 
-
-@torch.no_grad()
-def mistaken_for_speech(network: Network, sounds: Examples) -> Examples:
-    """Most sounds are easy to pass over, so the few that are not hardly count until they are picked out."""
-    numbered, passed = replace(sounds, sources=np.arange(len(sounds.sources))), np.zeros(len(sounds.sources))
-    for batch in batches(numbered, np.random.default_rng(0), 256, SPEC.memory_frames):
-        passed[batch.sources] = ((network(batch.features)[0][..., -1] > 0) & batch.is_real).sum(0)
-    return sounds.select(passed >= 4)
-
-
-def finished(corpus: Corpus, cast: Cast) -> Network:
-    """Voices at other speeds crowd the border between the labels as real ones do not, so the last steps go without."""
-
-    def natural(examples: Examples) -> Examples:
-        return examples.select((examples.sources // len(cast.clips) == NATURAL) | (examples.sources == NOBODY))
-
-    def make() -> Network:
-        network = pretrained(corpus, cast)
-        hard, random = mistaken_for_speech(network, other_sounds(corpus)), np.random.default_rng(0)
-        examples = (
-            Examples.join([natural(shard(corpus, cast, number)), hard.select(random.random(len(hard.lengths)) < 0.35)])
-            for number in cycle(reversed((*VARIED_SHARDS, *NATURAL_SHARDS)))
-        )
-        fit(network, examples, targets(cast), FINISHING)
-        return network
-
-    return corpus.cached("finished", make)
-
-
-def train(corpus: Corpus) -> bytes:
-    network = finished(corpus, Cast.assemble(corpus))
-    calls, labels = adult_calls(corpus, "dev", 3000, np.random.default_rng(0), 4.0)
-    model = Model(export(network, replace(SPEC, stopping=STOPPING)))
-    return export(network, calibrate(model, calls, labels[[call.source for call in calls]], MAX_MEDIAN_WAIT_S))
+    def __call__(self, step: int, losses: dict[Head, torch.Tensor]) -> None:
+        self._sums.update({head.name: loss.item() / self._every for head, loss in losses.items()})
+        if step % self._every == 0:
+            print(step, *(f"{name} {loss:.3f}" for name, loss in self._sums.items()), sep="  ", flush=True)
+            self._sums.clear()
 
 
 if __name__ == "__main__":
     parser = recipe_parser(__doc__)
     parser.add_argument("--out", type=Path, default=Path("models/gender.onnx"))
     args = parser.parse_args()
-    args.out.write_bytes(train(Corpus(args.data, args.cache, args.sounds)))
+    torch.set_num_threads(1)
+    args.out.write_bytes(Recipe(Corpus(args.data, args.cache, args.sounds)).train().onnx_bytes)

@@ -1,4 +1,4 @@
-"""Large pretrained encoders that label and describe clean voices, at training time only."""
+"""Large pretrained models that label and describe clean voices, at training time only."""
 
 import importlib.util
 from collections.abc import Callable, Sequence
@@ -6,22 +6,24 @@ from pathlib import Path
 
 import librosa
 import numpy as np
+import parselmouth
+import soxr
 import torch
-from sklearn.decomposition import PCA
-from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import GroupKFold, cross_val_predict
-from sklearn.preprocessing import StandardScaler
 from torch import Tensor
 from torch.nn import functional
 
 from rtmeta.core.compiled import Floats
-from tools.recipes.corpus import WIDE_HZ, Clip
-from tools.recipes.voices import change_speed
+from rtmeta.core.model import open_session
 
-SPEEDS = (0.8, 0.9, 1.0, 1.1, 1.2)
-NATURAL = SPEEDS.index(1.0)
+WIDE_HZ = 16000
 Encoder = Callable[[Tensor], Tensor]
 _WHISPER_LAYERS = 4  # Later layers keep the words and lose the voice.
+_SILERO_HOP, _SILERO_CONTEXT = 512, 64
+
+
+def _package_folder(name: str) -> Path:
+    """Without importing it: only its weights are wanted."""
+    return Path(importlib.util.find_spec(name).origin).parent
 
 
 def _mel_power(audio: Tensor, bands: int) -> Tensor:
@@ -31,8 +33,7 @@ def _mel_power(audio: Tensor, bands: int) -> Tensor:
 
 def resemblyzer() -> Encoder:
     """Resemblyzer's weights, run on whole batches; its own code takes one clip at a time."""
-    folder = Path(importlib.util.find_spec("resemblyzer").origin).parent
-    weights = torch.load(folder / "pretrained.pt", map_location="cpu")["model_state"]
+    weights = torch.load(_package_folder("resemblyzer") / "pretrained.pt", map_location="cpu")["model_state"]
     lstm = torch.nn.LSTM(40, 256, 3, batch_first=True)
     lstm.load_state_dict({name: weights[f"lstm.{name}"] for name in lstm.state_dict()})
 
@@ -45,10 +46,10 @@ def resemblyzer() -> Encoder:
 
 
 def whisper() -> Encoder:
-    """The early layers of Whisper base's encoder, without its padding to 30 s."""
+    """The early layers of Whisper small's encoder, without its padding to 30 s."""
     from transformers import WhisperModel
 
-    encoder = WhisperModel.from_pretrained("openai/whisper-base").encoder.bfloat16().eval()
+    encoder = WhisperModel.from_pretrained("openai/whisper-small").encoder.bfloat16().eval()
 
     def encode(audio: Tensor) -> Tensor:
         mel = _mel_power(audio, 80)[..., :-1].clamp(min=1e-10).log10()
@@ -63,42 +64,40 @@ def whisper() -> Encoder:
 
 
 @torch.no_grad()
-def describe(encode: Encoder, clips: Sequence[Clip], speed: float, seconds: float) -> Floats:
-    def middle(clip: Clip) -> Floats:
-        samples, size = change_speed(clip.samples, speed, WIDE_HZ), int(seconds * WIDE_HZ)
-        samples = np.resize(samples[max(0, len(samples) - size) // 2 :], size)
-        return samples * (0.04 / samples.std())
+def describe(encode: Encoder, voices: Sequence[Floats], speed: float = 1.0, seconds: float = 2.5) -> Floats:
+    """A row for the middle of each 16 kHz voice, looped if it is short."""
 
-    groups = (clips[start : start + 32] for start in range(0, len(clips), 32))
+    def middle(voice: Floats) -> Floats:
+        samples, size = soxr.resample(voice, round(WIDE_HZ * speed), WIDE_HZ, "MQ"), int(seconds * WIDE_HZ)
+        samples = np.resize(samples[max(0, len(samples) - size) // 2 :], size)
+        return samples * (0.04 / (samples.std() + 1e-9))
+
+    groups = (voices[start : start + 32] for start in range(0, len(voices), 32))
     return np.concatenate([encode(torch.from_numpy(np.stack(list(map(middle, group))))).numpy() for group in groups])
 
 
-def standardised(voices: Floats) -> Floats:
-    return (voices - voices[NATURAL].mean(0)) / (voices[NATURAL].std(0) + 0.01)
+def silero(voices: Sequence[Floats]) -> list[Floats]:
+    """Silero VAD's probability of speech every 10 ms of each 16 kHz voice."""
+    session = open_session((_package_folder("silero_vad") / "data/silero_vad.onnx").read_bytes())
+    found: list[Floats] = [np.empty(0, np.float32)] * len(voices)
+    for group in np.array_split(np.argsort([len(voice) for voice in voices]), len(voices) // 64 + 1):
+        steps = len(voices[group[-1]]) // _SILERO_HOP + 1
+        audio = np.zeros((len(group), _SILERO_CONTEXT + steps * _SILERO_HOP), np.float32)
+        for row, number in zip(audio, group, strict=True):
+            row[_SILERO_CONTEXT : _SILERO_CONTEXT + len(voices[number])] = voices[number] / 2
+        state, columns = np.zeros((2, len(group), 128), np.float32), []
+        for start in range(0, steps * _SILERO_HOP, _SILERO_HOP):
+            chunk = audio[:, start : start + _SILERO_CONTEXT + _SILERO_HOP]
+            speech, state = session.run(None, {"input": chunk, "state": state, "sr": np.array(WIDE_HZ)})
+            columns.append(speech)
+        for row, number in zip(np.hstack(columns), group, strict=True):
+            found[number] = row[np.arange(len(voices[number]) // 160) * 160 // _SILERO_HOP]
+    return found
 
 
-def female_logits(clips: Sequence[Clip], voices: Floats, words: Floats) -> Floats:
-    """Speeds by clips. `voices` is Resemblyzer's view at every speed, `words` Whisper's at the natural one.
-
-    A head never judges a speaker that it was fitted on, so it can disagree with a wrong label.
-    """
-    is_female = np.array([clip.gender == "female" for clip in clips])
-    speakers = [f"{clip.corpus}/{clip.speaker}" for clip in clips]
-    is_adult = np.array([clip.age_group == "adult" for clip in clips])
-    folds = [(fit[is_adult[fit]], judge) for fit, judge in GroupKFold(5).split(is_female, groups=speakers)]
-    head = LogisticRegression(C=0.01, class_weight="balanced", max_iter=300)
-    voices = standardised(voices)
-    by_voice = np.zeros(voices.shape[:2], np.float32)
-    for fit, judge in folds:
-        head.fit(voices[NATURAL, fit], is_female[fit])
-        by_voice[:, judge] = voices[:, judge] @ head.coef_[0] + head.intercept_
-    words = StandardScaler().fit_transform(words)
-    by_words = cross_val_predict(head, words, is_female, cv=folds, method="decision_function")
-    return by_voice + (by_words - by_voice[NATURAL]).astype(np.float32) / 2
-
-
-def compress(voices: Floats, size: int = 48) -> Floats:
-    """The embeddings' main directions, with a mean square of 1."""
-    reduced = PCA(size, random_state=0).fit_transform(voices.reshape(-1, voices.shape[-1]))
-    reduced /= np.sqrt(reduced.std(0))
-    return (reduced / reduced.std()).astype(np.float32)
+def praat_pitch_hz(voice: Floats) -> Floats:
+    """At 0, 10, 20 ms and so on of a 16 kHz voice; 0 where unvoiced."""
+    narrow = parselmouth.Sound(soxr.resample(voice, WIDE_HZ, 5000).astype(float), 5000)
+    pitch = narrow.to_pitch_ac(time_step=0.01, pitch_floor=65, max_number_of_candidates=6)
+    found = np.pad(pitch.selected_array["frequency"], (round(pitch.x1 * 100), 8))
+    return found[: len(voice) // 160].astype(np.float32)

@@ -1,27 +1,20 @@
 """Voices that the corpus lacks: pitch, vocal tract length and effort, each varied apart from the others."""
 
 import numpy as np
-import parselmouth
 import soxr
 from scipy.signal import lfilter
 
-from rtmeta.core.compiled import Doubles, Floats, kernel
+from rtmeta.core.compiled import Floats, kernel
 from rtmeta.core.resample import RATE_HZ
-from tools.recipes.corpus import WIDE_HZ
+from tools.recipes.teachers import WIDE_HZ
 
 PITCH_HOP = WIDE_HZ // 100
 _UNVOICED_PERIOD = 80
-
-
-def track_pitch(samples: Floats) -> Doubles:
-    """Hertz every 10 ms, 0 where unvoiced."""
-    narrow = parselmouth.Sound(soxr.resample(samples, WIDE_HZ, 4000).astype(float), 4000)
-    pitch = narrow.to_pitch_ac(time_step=0.01, pitch_floor=60, max_number_of_candidates=5, voicing_threshold=0.4)
-    return np.pad(pitch.selected_array["frequency"], (round(pitch.x1 * 100), 1))
+_WINDOW = np.hanning(2049).astype(np.float32)
 
 
 @kernel
-def _pitch_marks(samples: Floats, pitch_hz: Doubles) -> tuple[np.ndarray, np.ndarray]:
+def _pitch_marks(samples: Floats, pitch_hz: Floats) -> tuple[np.ndarray, np.ndarray]:
     """One mark per glottal pulse, on the waveform's peak, and whether it is voiced."""
     marks, voiced = np.empty(len(samples) // 16 + 2, np.int64), np.zeros(len(samples) // 16 + 2, np.bool_)
     upright = samples if np.sum(samples**3) > 0 else -samples
@@ -40,13 +33,13 @@ def _pitch_marks(samples: Floats, pitch_hz: Doubles) -> tuple[np.ndarray, np.nda
 
 
 @kernel
-def shift_pitch(samples: Floats, pitch_hz: Doubles, ratio: float) -> Floats:
+def shift_pitch(samples: Floats, pitch_hz: Floats, ratio: float) -> Floats:
     """Pitch-synchronous overlap-add: the same pulses, and so the same formants, closer together or further apart.
 
     A vocoder would cost a hundred times more, too much to draw a new pitch for every example.
     """
     marks, voiced = _pitch_marks(samples, pitch_hz)
-    out, window = np.zeros_like(samples), np.hanning(2049).astype(np.float32)
+    out = np.zeros_like(samples)
     source, at = 1, float(marks[1]) if len(marks) > 2 else np.inf
     while source < len(marks) - 2 and at < len(samples) - 600:
         if abs(marks[source + 1] - at) <= abs(marks[source] - at):
@@ -58,15 +51,15 @@ def shift_pitch(samples: Floats, pitch_hz: Doubles, ratio: float) -> Floats:
         shrink = max(1.0, ratio**0.5) if voiced[source] else 1.0
         left, right = max(1, int(before / shrink)), max(1, int(period / shrink))
         for offset in range(-left, right):
-            taper = window[1024 + 1024 * offset // (left if offset < 0 else right)]
+            taper = _WINDOW[1024 + 1024 * offset // (left if offset < 0 else right)]
             out[int(at) + offset] += samples[centre + offset] * taper
         at += period / ratio if voiced[source] else period
     return out
 
 
-def change_speed(samples: Floats, speed: float, rate_hz: int = RATE_HZ) -> Floats:
+def change_speed(samples: Floats, speed: float) -> Floats:
     """A larger or smaller speaker: pitch and formants move together."""
-    return soxr.resample(samples, round(WIDE_HZ * speed), rate_hz, "MQ")
+    return soxr.resample(samples, round(WIDE_HZ * speed), RATE_HZ, "MQ")
 
 
 def raise_effort(samples: Floats, effort: float) -> Floats:

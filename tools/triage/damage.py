@@ -104,7 +104,7 @@ class Damager:
             return random.random() < chance * severity
 
         if happens(0.08):
-            voice = lines.add_room(random, voice, self._surroundings)
+            voice = lines.add_room(random, voice, self._surroundings, random.uniform(-2, 18))
         if happens(0.12):
             lag = int(random.integers(40, 110)) * (random.random() < 0.1)
             hop, order = int(random.integers(120, 240)), int(random.integers(8, 13))

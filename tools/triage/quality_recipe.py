@@ -8,10 +8,10 @@ from torch.nn import functional
 
 from rtmeta.core.compiled import Floats
 from rtmeta.core.features import SPECTRUM_BINS
-from rtmeta.core.frames import FFT_SIZE, PRE_EMPHASIS
 from rtmeta.core.frontend import power_spectra
+from rtmeta.core.grid import FFT_SIZE, PRE_EMPHASIS
 from rtmeta.core.resample import RATE_HZ
-from rtmeta.data import lines
+from rtmeta.data.simulator import other_sound
 from rtmeta.triage.measures import CAUSES
 from rtmeta.triage.sketch import FRAME_STEP, PATCH_SIZE, STATISTICS, sketch
 from rtmeta.triage.snr import speech_snr_db
@@ -79,7 +79,7 @@ def make_examples(corpus: Corpus, split: str, count: int, seed: int) -> list[tor
             voice = _quieten_pauses(voice) if random.random() < 0.4 else voice
             voice = np.pad(voice, random.multinomial(size - len(voice), random.dirichlet([1, 1])))
         else:
-            voice = lines.nonspeech(random, around, size, 0.25)
+            voice = other_sound(random, around, size)
         damaged = damage(voice, random.choice([0.3, 0.7, 1.3]), 0.04)
         quality, share = teach(voice, damaged.unfiltered) if is_speech and damaged.has_speech else (1, 0)
         is_bare = random.random() < 0.03 and not is_speech  # a tone or digital silence with nothing added

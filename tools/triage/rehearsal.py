@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from rtmeta.core.compiled import Doubles, Floats
 from rtmeta.core.resample import RATE_HZ
-from rtmeta.data import lines
+from rtmeta.data.simulator import other_sound
 from rtmeta.triage.background import crowding
 from rtmeta.triage.fusion import CLUES, Fusion, clues
 from rtmeta.triage.logistic import fit_logistic
@@ -70,7 +70,7 @@ def rehearse(corpus: Corpus, people: list[Person], split: str, windows_each: int
                 clip = clips[index % len(clips)]
                 clip = clip[random.integers(max(1, len(clip) - size)) :][:size]
                 is_speech = random.random() < 0.96
-                damaged = damage(clip if is_speech else lines.nonspeech(random, around, size, 0.25), 1.2, 0.04)
+                damaged = damage(clip if is_speech else other_sound(random, around, size), 1.2, 0.04)
                 heard.append((damaged.samples, *((voice, number) if is_speech and damaged.has_speech else (-1, -1))))
     windows, voices, persons = zip(*heard, strict=True)
     models = Embedding().enroll(enrolled)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 from rtmeta.core.errors import Error
-from rtmeta.core.trace import Trace
+from rtmeta.tasks.votes import Trace
 from rtmeta.telephony.results import Result
 
 Message = bytes | str

@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 from uuid import uuid4
 
-from rtmeta.core.combination import Evidence
-from rtmeta.core.trace import Trace
+from rtmeta.tasks.votes import Evidence, Trace
 from rtmeta.telephony.options import flag
 from rtmeta.telephony.protocols.events import AudioFormat, Event, Message, PromptMark, ProtocolError, Stop
 from rtmeta.telephony.protocols.json_protocol import JsonProtocol, whole_number
@@ -31,11 +30,11 @@ class Plain(JsonProtocol):
         return (Stop(),)
 
     def progress(self, frames: Trace) -> Sequence[Message]:
-        evidence = self._evidence = self._evidence or Evidence(frames.spec)
-        rows = []
+        evidence = self._evidence = self._evidence or Evidence(frames.head)
+        rows, kept = [], frames.frames[frames.frames.is_kept]
         for row, (time_s, speech_s) in enumerate(zip(frames.time_s.tolist(), frames.speech_s.tolist(), strict=True)):
-            evidence.add(frames.votes[row : row + 1])
-            scores = {label: round(p, 4) for label, p in zip(frames.spec.labels, evidence.scores(), strict=True)}
+            evidence.add(kept[row : row + 1])
+            scores = {label: round(p, 4) for label, p in zip(frames.head.labels, evidence.scores(), strict=True)}
             rows.append({"time_s": round(time_s, 2), "is_speech": speech_s > 0, "scores": scores})
         so_far = {"scores": rows[-1]["scores"], "speech_s": round(evidence.speech_s, 3)}
         return (json.dumps({"type": "estimate", **so_far, "frames": rows}),)

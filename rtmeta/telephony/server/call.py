@@ -7,7 +7,7 @@ from typing import Any
 
 from rtmeta.core.decision import UNKNOWN, Decision
 from rtmeta.core.errors import Error
-from rtmeta.core.trace import Trace
+from rtmeta.tasks.votes import Trace
 from rtmeta.telephony.options import MAX_PROMPT_S
 from rtmeta.telephony.protocols.events import (
     AudioFormat,

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable
 
 from rtmeta.core.decision import UNKNOWN, Decision
 from rtmeta.core.pcm import BYTES_PER_SAMPLE, decode
-from rtmeta.core.trace import Trace
 from rtmeta.engine import Engine
+from rtmeta.tasks.votes import Trace
 from rtmeta.telephony.encoding_check import EncodingCheck
 from rtmeta.telephony.options import CallOptions
 from rtmeta.telephony.protocols.events import AudioFormat

@@ -8,7 +8,7 @@ import numpy as np
 
 from rtmeta.core.compiled import Doubles, Floats
 from rtmeta.core.decision import Decision
-from rtmeta.core.frames import FRAME_SAMPLES
+from rtmeta.core.grid import FRAME_SAMPLES
 from rtmeta.core.resample import RATE_HZ
 from rtmeta.engine import Engine
 

@@ -1,0 +1,62 @@
+"""From evidence to a label, and when a live call has heard enough."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from rtmeta.core.buffer import MAX_BLOCK_S
+from rtmeta.core.decision import UNKNOWN, Decision, Reason
+from rtmeta.core.errors import OptionError
+from rtmeta.core.runner import Runner
+from rtmeta.core.spec import Head
+from rtmeta.tasks.votes import Evidence
+
+_CHECK_GAP_PER_SPEECH_S = 0.2
+
+
+def choose_label(head: Head, scores: list[float], speech_s: float, min_confidence: float) -> str:
+    """The labelling rule: enough speech, enough confidence, and no tie."""
+    confidence = max(scores)
+    is_sure = speech_s >= head.stopping.min_speech_s and confidence >= min_confidence and scores.count(confidence) == 1
+    return head.labels[scores.index(confidence)] if is_sure else UNKNOWN
+
+
+def decide(evidence: Evidence, runner: Runner, reason: Reason, min_confidence: float) -> Decision:
+    """As of all that `runner` has heard."""
+    head, speech_s, scores = evidence.head, evidence.speech_s, evidence.scores()
+    label = UNKNOWN if reason == "deadline" else choose_label(head, scores, speech_s, min_confidence)
+    reason = "no_speech" if speech_s < head.stopping.min_speech_s else reason
+    by_label = dict(zip(head.labels, scores, strict=True))
+    return Decision(label, by_label, max(scores), reason, runner.time_s, round(speech_s, 3), runner.kept_share)
+
+
+def deadline_s(name: str, seconds: float | None) -> float:
+    if seconds is None:
+        return math.inf
+    if not isinstance(seconds, (int, float, np.number)) or not seconds > 0:
+        raise OptionError(f"{name} must be a number of seconds above 0, or None, not {seconds!r}")
+    return seconds
+
+
+@dataclass(slots=True)
+class StoppingRule:
+    """Stop at the plateau, after `max_speech_s` of speech, or after `timeout_s` with none."""
+
+    min_confidence: float
+    max_speech_s: float = math.inf
+    timeout_s: float = math.inf
+
+    def reason_to_stop(self, evidence: Evidence, time_s: float) -> Reason | None:
+        has_spoken = evidence.speech_s >= evidence.head.stopping.min_speech_s
+        if has_spoken and evidence.is_flat and max(evidence.scores()) >= self.min_confidence:
+            return "plateau"
+        is_late = evidence.speech_s >= self.max_speech_s or evidence.last_speech_at_s + self.timeout_s - time_s <= 1e-6
+        return "deadline" if is_late else None
+
+    def next_check_in_s(self, evidence: Evidence, time_s: float) -> float:
+        """No plateau can come before enough speech has, and a voice that has long been in doubt changes slowly."""
+        stopping, speech_s = evidence.head.stopping, evidence.speech_s
+        gap_s = max(stopping.check_every_s, stopping.min_speech_s - speech_s, speech_s * _CHECK_GAP_PER_SPEECH_S)
+        patience_s = evidence.last_speech_at_s + self.timeout_s - time_s
+        return min(gap_s, MAX_BLOCK_S, self.max_speech_s - speech_s, patience_s)
