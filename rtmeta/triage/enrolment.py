@@ -17,7 +17,7 @@ from rtmeta.core.errors import AudioError, Error, ModelError, OptionError
 from rtmeta.core.resample import RATE_HZ
 from rtmeta.overwriting import Place
 from rtmeta.triage.measures import SPEECH_SHARE, glance
-from rtmeta.triage.recognizers import BUILT_IN, SHARED_ARRAY, Arrays, Recognizer, blaming, find_recognizer
+from rtmeta.triage.recognizers import BUILT_IN, SHARED_ARRAY, Arrays, GmmUbm, Recognizer, blaming, find_recognizer
 from rtmeta.triage.speakers import Speakers
 from rtmeta.triage.windows import WINDOW_S, windows
 
@@ -136,6 +136,9 @@ def enroll(
         for key, recognizer in everyone.items():  # Reading again keeps one speaker's audio in memory, not everyone's.
             voices = (_voice(name, paths[name], read) for name in paths)
             with blaming(key):
-                models[key] = _storable(recognizer, recognizer.enroll(voices))
+                if add_to and isinstance(recognizer, GmmUbm):
+                    models[key] = recognizer.enroll(voices, add_to.models[key])
+                else:
+                    models[key] = _storable(recognizer, recognizer.enroll(voices))
     enrolled = Speakers(tuple(paths), models)
     return _joined(add_to, enrolled) if add_to else enrolled

@@ -94,13 +94,6 @@ class Mixture:
         np.exp(np.maximum(shares, -40, out=shares), out=shares)  # Smaller would bring slow denormal numbers.
         return shares / shares.sum(axis=1, keepdims=True)  # type: ignore[no-any-return]
 
-    def draw(self, shifts: Floats, count: int) -> Floats:
-        """Frames like those of the speaker who has these `shifts`."""
-        random, weights = np.random.default_rng(0), self.table[:, 0].astype(float)
-        chosen = random.choice(len(weights), count, p=weights / weights.sum())
-        deviations = shifts[chosen] + random.standard_normal(shifts[chosen].shape)
-        return np.asarray(self.means[chosen] + deviations * np.sqrt(self.variances[chosen]), np.float32)
-
     def statistics(self, frames: Floats) -> tuple[Floats, Floats]:
         """Per component: how many frames it holds, and the sum of their deviations from its mean, in its own units."""
         posteriors = self.posteriors(frames)

@@ -64,14 +64,10 @@ class GmmUbm:
     frame_step: int = 1
     additive = True
 
-    def enroll(self, voices: Iterable[list[Floats]]) -> Arrays:
-        return self.adapt(
-            np.concatenate([speech_frames(window, self.frame_step) for window in voice]) for voice in voices
-        )
-
-    def adapt(self, speakers: Iterable[Floats]) -> Arrays:
-        """From each speaker's frames."""
-        mixture = Mixture(background(self.name))
+    def enroll(self, voices: Iterable[list[Floats]], earlier: Arrays | None = None) -> Arrays:
+        """Speakers who will join `earlier` ones get their background, which an old file may have of its own."""
+        mixture = Mixture(earlier[SHARED_ARRAY] if earlier else background(self.name))
+        speakers = (np.concatenate([speech_frames(window, self.frame_step) for window in voice]) for voice in voices)
         return {SHARED_ARRAY: mixture.table, "shifts": np.array([mixture.adapt(frames) for frames in speakers])}
 
     def scorer(self, models: Arrays) -> Scorer:

@@ -12,24 +12,18 @@ from rtmeta.core.errors import ModelError
 from rtmeta.output import atomic_write
 from rtmeta.overwriting import Kind, Place
 from rtmeta.triage.background import background, voice_models
-from rtmeta.triage.mixtures import Mixture
-from rtmeta.triage.recognizers import DEFAULT_RECOGNIZER, FAST_GMM, GMM_UBM, SHARED_ARRAY, Arrays
+from rtmeta.triage.recognizers import DEFAULT_RECOGNIZER, GMM_UBM, SHARED_ARRAY, Arrays
 
 FORMAT_VERSION = 1
 MAX_FILE_BYTES = 1 << 30
-_DRAWN_FRAMES = 10_000
 
 
-def _on_bundled_backgrounds(models: dict[str, dict[str, np.ndarray]]) -> Mapping[str, Arrays]:
-    """Release 0.1.0 fitted the mixtures' background to the speakers themselves, if there were five or more."""
-    if GMM_UBM.name not in models or np.array_equal(models[GMM_UBM.name][SHARED_ARRAY], background(GMM_UBM.name)):
+def _on_bundled_background(models: dict[str, dict[str, np.ndarray]]) -> Mapping[str, Arrays]:
+    """Release 0.1.0 fitted gmm-ubm's background to five or more speakers. The default's had the bundled one."""
+    if GMM_UBM.name not in models:
         return models
-    fast = Mixture(models[FAST_GMM.name][SHARED_ARRAY])
-    return {
-        **models,
-        GMM_UBM.name: {SHARED_ARRAY: background(GMM_UBM.name), "shifts": models[DEFAULT_RECOGNIZER]["shifts"]},
-        FAST_GMM.name: FAST_GMM.adapt(fast.draw(shifts, _DRAWN_FRAMES) for shifts in models[FAST_GMM.name]["shifts"]),
-    }
+    shifts = models[DEFAULT_RECOGNIZER]["shifts"]
+    return {**models, GMM_UBM.name: {SHARED_ARRAY: background(GMM_UBM.name), "shifts": shifts}}
 
 
 @dataclass(frozen=True)
@@ -83,4 +77,4 @@ class Speakers:
                 if "/" in full_key:
                     name, _, key = full_key.rpartition("/")
                     models.setdefault(name, {})[key] = stored[full_key]
-            return cls(tuple(map(str, stored["names"])), _on_bundled_backgrounds(models))
+            return cls(tuple(map(str, stored["names"])), _on_bundled_background(models))

@@ -100,7 +100,7 @@ def test_mixtures_find_clusters_and_score_as_the_textbook_does():
     assert adapted.linear_ratios(speaker)[0] == pytest.approx(expected, abs=0.02)
 
 
-def test_mixtures_on_the_speakers_own_background_are_moved_to_the_bundled_one(speakers, halves, tmp_path):
+def test_a_file_with_the_speakers_own_backgrounds_is_mended_and_can_be_added_to(speakers, halves, archive, tmp_path):
     models = dict(speakers.models)
     for recognizer in (GMM_UBM, FAST_GMM):
         frames = [speech_frames(first, recognizer.frame_step) for first, _ in halves.values()]
@@ -109,6 +109,6 @@ def test_mixtures_on_the_speakers_own_background_are_moved_to_the_bundled_one(sp
     Speakers(speakers.names, models).save(tmp_path / "old.npz")
     loaded = Speakers.load(tmp_path / "old.npz")
     assert loaded.digest("gmm-ubm") == speakers.digest("gmm-ubm")
-    scorer = FAST_GMM.scorer(loaded.models["fast-gmm"])
-    assert [scorer(first).argmax() for first, _ in halves.values()] == [0, 1]
-    assert np.array_equal(loaded.models["fast-gmm"]["background"], speakers.models["fast-gmm"]["background"])
+    window, added = halves["male"][1], enroll({"new": archive / "male_45.wav"}, add_to=loaded)
+    before, after = (FAST_GMM.scorer(each["fast-gmm"])(window) for each in (models, added.models))
+    assert after[:2] == pytest.approx(before, abs=1e-5) and after.argmax() == 2
