@@ -1,3 +1,5 @@
+import ctypes
+import ctypes.util
 import shutil
 import socket
 import subprocess
@@ -40,6 +42,23 @@ def test_ffmpeg_as_the_sender(server, codec, rate, label):
     command = ["ffmpeg", "-v", "error", "-readrate", "20", "-i", clip(label), "-ar", str(rate), "-c:a", codec]
     subprocess.run([*command, "-ssrc", "7", "-f", "rtp", address], check=True, capture_output=True)
     assert server.result(f"rtp-{source}-7")["label"] == label
+
+
+@pytest.mark.skipif(not ctypes.util.find_library("bcg729"), reason="needs libbcg729")
+@pytest.mark.parametrize("label", ["female", "male"])
+def test_g729_from_a_phones_own_encoder(server, sender, label):
+    bcg729 = ctypes.CDLL(ctypes.util.find_library("bcg729"))
+    bcg729.initBcg729EncoderChannel.restype = ctypes.c_void_p
+    encoder = ctypes.c_void_p(bcg729.initBcg729EncoderChannel(1))  # with silence suppression
+
+    def encoded(pcm):
+        frame, size = ctypes.create_string_buffer(10), ctypes.c_uint8()
+        bcg729.bcg729Encoder(encoder, pcm, frame, ctypes.byref(size))
+        return frame.raw[: size.value]
+
+    frames = filter(None, (encoded(packet[at : at + 160]) for packet in voice(label) for at in (0, 160)))
+    result = server.result(send(sender, server, [rtp_packet(18, n, frame) for n, frame in enumerate(frames)]))
+    assert (result["label"], result["error"]) == (label, None)
 
 
 def test_reordering_duplicates_wrap_around_and_dtmf_change_nothing(server, sender):

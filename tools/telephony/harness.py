@@ -201,8 +201,8 @@ def upgrade_request(path: str) -> bytes:
     return f"GET {path} HTTP/1.1\r\nHost: {LOOPBACK}\r\n{headers}Sec-WebSocket-Key: {'A' * 22}==\r\n\r\n".encode()
 
 
-def websocket_frame(text: str, opcode: int = 1) -> bytes:
+def websocket_frame(message: str | bytes, opcode: int = 1) -> bytes:
     """A client's frame, made ahead of time so that sending costs little. Its mask is all zeros."""
-    data = text.encode()
+    data = message.encode() if isinstance(message, str) else message
     size = struct.pack("!B", 0x80 | len(data)) if len(data) < 126 else struct.pack("!BH", 0xFE, len(data))
     return bytes([0x80 | opcode]) + size + bytes(4) + data
