@@ -71,12 +71,13 @@ class Engine:
         sample_rate: int | None = None,
         encoding: str | None = None,
         channel: int | None = None,
+        downmix: bool = False,
         min_confidence: float | None = None,
     ) -> Decision:
         """Decide on all of the audio.
 
-        Channels are never mixed. With several and no `channel`, the answer is that of the one with most speech, and
-        it is an error if two of them get different labels.
+        Only `downmix` mixes channels. With several and no `channel`, the answer is that of the one with most speech,
+        and it is an error if two of them get different labels.
 
         >>> Engine().analyze("examples/clips/female.wav").label
         'female'
@@ -95,7 +96,7 @@ class Engine:
             runner, evidence = self.runner(sample_rate), Evidence(self.head)
             _gather(runner, [evidence], checked_pcm(to_float(source)))
             return decide(evidence, runner, "end", confidence)
-        with _opened(source, sample_rate, encoding) as recording:
+        with _opened(source, sample_rate, encoding, downmix) as recording:
             decisions = self._decide(recording, channel, confidence)
             return decisions[_main_channel(decisions)]
 
@@ -120,7 +121,13 @@ class Engine:
         return [each for (each,) in decide_channels(recording, recording.select(channel), [(self, min_confidence)])]
 
     def frames(
-        self, source: Source, *, sample_rate: int | None = None, encoding: str | None = None, channel: int = 0
+        self,
+        source: Source,
+        *,
+        sample_rate: int | None = None,
+        encoding: str | None = None,
+        channel: int = 0,
+        downmix: bool = False,
     ) -> Frames:
         """Speech, music, pitch, level and scores of one channel, row by row. The result grows with the audio.
 
@@ -128,13 +135,19 @@ class Engine:
         >>> bool(150 < np.nanmedian(frames.pitch_hz) < 300), round(frames.hop_s, 2)
         (True, 0.03)
         """
-        with _opened(source, sample_rate, encoding) as recording:
+        with _opened(source, sample_rate, encoding, downmix) as recording:
             runner, batches = self.runner(recording.sample_rate), list[Frames]()
             play(recording, [(recording.select(channel)[0], lambda samples: batches.extend(runner.batches(samples)))])
         return Frames.join(batches or [runner.pull()])
 
     def trace(
-        self, source: Source, *, sample_rate: int | None = None, encoding: str | None = None, channel: int = 0
+        self,
+        source: Source,
+        *,
+        sample_rate: int | None = None,
+        encoding: str | None = None,
+        channel: int = 0,
+        downmix: bool = False,
     ) -> Trace:
         """The votes of one channel's kept frames, one by one. The result grows with the audio.
 
@@ -142,7 +155,7 @@ class Engine:
         >>> trace.scores().shape == (len(trace.time_s), 2)
         True
         """
-        return Trace(self.frames(source, sample_rate=sample_rate, encoding=encoding, channel=channel))
+        return Trace(self.frames(source, sample_rate=sample_rate, encoding=encoding, channel=channel, downmix=downmix))
 
     def segment(
         self,
@@ -151,6 +164,7 @@ class Engine:
         sample_rate: int | None = None,
         encoding: str | None = None,
         channel: int | None = None,
+        downmix: bool = False,
         min_confidence: float | None = None,
     ) -> list[Segment]:
         """The timeline of each channel in turn, or of the one asked for. Channels with the same sound count as one.
@@ -161,7 +175,7 @@ class Engine:
         settings = DEFAULTS
         if min_confidence is not None:
             settings = replace(settings, min_confidence=self.min_confidence(min_confidence))
-        with _opened(source, sample_rate, encoding) as recording:
+        with _opened(source, sample_rate, encoding, downmix) as recording:
             timelines: dict[int, list[Segment]] = {number: [] for number in recording.select(channel)}
             segmenters = {
                 number: self.segmenter(recording.sample_rate, timeline.append, channel=number, settings=settings)
@@ -290,10 +304,12 @@ def decide_channels(
 
 
 @contextmanager
-def _opened(source: Source, sample_rate: int | None, encoding: str | None) -> Iterator[Recording]:
+def _opened(
+    source: Source, sample_rate: int | None, encoding: str | None, downmix: bool = False
+) -> Iterator[Recording]:
     """`open_audio`, with the path in its errors."""
     try:
-        with open_audio(source, sample_rate=sample_rate, encoding=encoding) as recording:
+        with open_audio(source, sample_rate=sample_rate, encoding=encoding, downmix=downmix) as recording:
             yield recording
     except (AudioError, OptionError) as error:
         if isinstance(source, (str, os.PathLike)):
@@ -323,6 +339,7 @@ def analyze(
     sample_rate: int | None = None,
     encoding: str | None = None,
     channel: int | None = None,
+    downmix: bool = False,
     min_confidence: float | None = None,
 ) -> Decision:
     """`Engine.analyze` with the default model, which is loaded once.
@@ -331,5 +348,10 @@ def analyze(
     'male'
     """
     return default_engine().analyze(
-        source, sample_rate=sample_rate, encoding=encoding, channel=channel, min_confidence=min_confidence
+        source,
+        sample_rate=sample_rate,
+        encoding=encoding,
+        channel=channel,
+        downmix=downmix,
+        min_confidence=min_confidence,
     )

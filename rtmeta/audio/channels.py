@@ -10,7 +10,6 @@ from rtmeta.audio.mislabelling import MAX_LEVEL
 from rtmeta.audio.recording import Recording
 from rtmeta.core.compiled import Floats
 from rtmeta.core.decision import Decision
-from rtmeta.core.resample import RATE_HZ
 
 Hearer = Callable[[Floats], object]
 _FRAME_S, _EVERY_NTH_FRAME = 0.032, 4
@@ -29,7 +28,7 @@ class Likeness:
     It is judged frame by frame, since each voice in a stereo mix has its own levels, signs and delay.
     """
 
-    def __init__(self, channels: int, sample_rate: int = RATE_HZ) -> None:
+    def __init__(self, channels: int, sample_rate: int) -> None:
         self._frame_size = round(_FRAME_S * sample_rate)
         self._waiting = np.empty((0, channels), np.float32)
         self._weights, self._correlations = np.zeros((2, channels, channels))

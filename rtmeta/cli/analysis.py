@@ -9,18 +9,11 @@ from functools import cached_property
 from rtmeta import Engine, Error
 from rtmeta.audio.channels import Likeness, same_answer
 from rtmeta.audio.files import open_audio
+from rtmeta.audio.recording import Recording
 from rtmeta.cli.options import STDIN, pipe_encoding
 from rtmeta.cli.rows import Row, RowFormat
 from rtmeta.engine import decide_channels
 from rtmeta.workers import LoadsLazily
-
-
-@contextmanager
-def _naming(source: str) -> Iterator[None]:
-    try:
-        yield
-    except Error as error:
-        raise Error(f"{source}: {error}") from error
 
 
 @dataclass
@@ -29,6 +22,7 @@ class Analyzer(LoadsLazily):
     sample_rate: int | None = None
     encoding: str | None = None
     channel: int | None = None
+    downmix: bool = False
     min_confidence: float | None = None
     sampling_rate: float | None = None
 
@@ -36,11 +30,27 @@ class Analyzer(LoadsLazily):
     def engines(self) -> list[Engine]:
         return [Engine(model, sampling_rate=self.sampling_rate) for model in self.models]
 
+    @contextmanager
+    def _opened(self, path: str) -> Iterator[Recording]:
+        """With the path in any error."""
+        is_pipe = path == STDIN
+        try:
+            with open_audio(
+                sys.stdin.buffer if is_pipe else path,
+                sample_rate=self.sample_rate,
+                encoding=pipe_encoding(self.sample_rate, self.encoding) if is_pipe else self.encoding,
+                live=is_pipe,
+                downmix=self.downmix,
+            ) as recording:
+                yield recording
+        except Error as error:
+            raise Error(f"{'standard input' if is_pipe else path}: {error}") from error
+
     def lines(self, row_format: RowFormat, path: str) -> str:
         return row_format.lines(self.whole_file(path))
 
     def whole_file(self, path: str) -> list[Row]:
-        with _naming(path), open_audio(path, sample_rate=self.sample_rate, encoding=self.encoding) as recording:
+        with self._opened(path) as recording:
             channels, likeness = recording.select(self.channel), Likeness(recording.channels, recording.sample_rate)
             judges = [(engine, engine.min_confidence(self.min_confidence)) for engine in self.engines]
             decisions = dict(zip(channels, decide_channels(recording, channels, judges, likeness.add), strict=True))
@@ -52,11 +62,7 @@ class Analyzer(LoadsLazily):
 
     def pipe(self) -> Iterator[Row]:
         """Each answer as soon as it is known. Reading stops with the last."""
-        encoding = pipe_encoding(self.sample_rate, self.encoding)
-        with (
-            _naming("standard input"),
-            open_audio(sys.stdin.buffer, sample_rate=self.sample_rate, encoding=encoding, live=True) as recording,
-        ):
+        with self._opened(STDIN) as recording:
             likeness, told = Likeness(recording.channels, recording.sample_rate), list[Row]()
             streams = {
                 (channel, model): engine.stream(recording.sample_rate, "f32le", min_confidence=self.min_confidence)

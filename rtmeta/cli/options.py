@@ -13,6 +13,7 @@ Model = Annotated[str, typer.Option(help=MODEL_HELP, show_default=False)]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")]
 Csv = Annotated[bool, typer.Option("--csv", help="Print CSV.")]
 Channel = Annotated[int | None, typer.Option(min=0, help="Only this channel, counted from 0.")]
+Downmix = Annotated[bool, typer.Option("--downmix", help="Mix the channels into one.")]
 Rate = Annotated[int | None, typer.Option(help="Sample rate in Hz of audio with no header.")]
 Encoding = Annotated[
     str | None, typer.Option(help="Encoding of audio with no header: s16le (the default), s16be, f32le, mulaw or alaw.")

@@ -15,6 +15,7 @@ class TimelineMaker(LoadsLazily):
     sample_rate: int | None = None
     encoding: str | None = None
     channel: int | None = None
+    downmix: bool = False
     min_confidence: float | None = None
 
     @cached_property
@@ -28,5 +29,6 @@ class TimelineMaker(LoadsLazily):
             sample_rate=self.sample_rate,
             encoding=pipe_encoding(self.sample_rate, self.encoding) if is_pipe else self.encoding,
             channel=self.channel,
+            downmix=self.downmix,
             min_confidence=self.min_confidence,
         )

@@ -28,6 +28,7 @@ def plot_decisions(
     *,
     sample_rate: int | None = None,
     encoding: str | None = None,
+    downmix: bool = False,
     min_confidence: float | None = None,
 ) -> None:
     """A pair of panels per channel and model. The moment marked is the one at which a live stream would decide."""
@@ -35,13 +36,15 @@ def plot_decisions(
     with saved_figure(plot_path, audio_path, 0.4 + 4 * len(panels)) as figure:
         axes = figure.subplots(2 * len(panels), sharex=True, squeeze=False).reshape(-1, 2)
         for (channel, engine), (upper, lower) in zip(panels, axes, strict=True):
-            with open_audio(audio_path, sample_rate=sample_rate, encoding=encoding) as recording:
+            with open_audio(audio_path, sample_rate=sample_rate, encoding=encoding, downmix=downmix) as recording:
                 stream = engine.stream(recording.sample_rate, min_confidence=min_confidence, no_speech_timeout_s=None)
                 outline = _Outline(recording.sample_rate)
                 for block in recording.blocks:
                     stream.push(block[:, channel])
                     outline.add(block[:, channel])
-            trace = engine.trace(audio_path, sample_rate=sample_rate, encoding=encoding, channel=channel)
+            trace = engine.trace(
+                audio_path, sample_rate=sample_rate, encoding=encoding, downmix=downmix, channel=channel
+            )
             upper.set_title(f"channel {channel}, model {engine.name}", loc="left", fontsize="medium")
             outline.draw(upper)
             _draw_votes(upper, lower, trace, engine.min_confidence(min_confidence))

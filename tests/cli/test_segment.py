@@ -7,7 +7,9 @@ import resource
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
+import soundfile
 
 import rtmeta
 
@@ -135,3 +137,12 @@ def test_many_processes_give_the_timelines_of_one_in_order(run_here, start):
         shutil.copy("talk.wav" if number % 3 else "male.wav", f"many/{number:02}.wav")
     output, complaints = start("segment", "many", "--csv", "--jobs", "2").communicate(timeout=120)
     assert (output.decode(), complaints) == (run_here("segment", "many", "--csv", "--jobs", "1")[1], b"")
+
+
+def test_a_downmix_is_one_channel_with_every_voice(run_here, voices):
+    she, he = voices["female"], voices["male"]
+    soundfile.write("turns.wav", np.stack([np.r_[she, 0 * he], np.r_[0 * she, he]], axis=1), 8000)
+    shares = map(json.loads, run_here("segment", "turns.wav", "--downmix", "--shares", "--json")[1].splitlines())
+    assert [(s["channel"], s["label"]) for s in shares if s["share"] > 0.2] == [(0, "female"), (0, "male")]
+    status, output, _ = run_here("analyze", "turns.wav", "--downmix", "--json", "--plot", "mix.svg")
+    assert (status, json.loads(output)["speech_s"]) == (0, rtmeta.analyze("turns.wav", downmix=True).speech_s)

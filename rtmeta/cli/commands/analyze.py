@@ -19,6 +19,7 @@ def command(
     json: options.Json = False,
     csv: options.Csv = False,
     channel: options.Channel = None,
+    downmix: options.Downmix = False,
     rate: options.Rate = None,
     encoding: options.Encoding = None,
     min_confidence: options.MinConfidence = None,
@@ -40,7 +41,7 @@ def command(
         from rtmeta.reports.decision import plot_decisions  # A missing extra is reported before the work.
 
         check_output(plot, Kind.PLOT, [*paths, *models])
-    analyzer = Analyzer(models, rate, encoding, channel, min_confidence, sampling_rate)
+    analyzer = Analyzer(models, rate, encoding, channel, downmix, min_confidence, sampling_rate)
     analyzer.engines[0].min_confidence(min_confidence)  # A bad option gets one line, not one per file.
     bytes_per_sample(encoding or "s16le")
 
@@ -71,5 +72,6 @@ def command(
                 plot,
                 sample_rate=rate,
                 encoding=encoding,
+                downmix=downmix,
                 min_confidence=min_confidence,
             )

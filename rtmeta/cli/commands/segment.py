@@ -31,6 +31,7 @@ def command(
     out: Annotated[Path | None, typer.Option(help="Write to this file, in the format that its name implies.")] = None,
     plot: Annotated[Path | None, typer.Option(help="Also draw one file's timeline, to a PNG, SVG or PDF.")] = None,
     channel: options.Channel = None,
+    downmix: options.Downmix = False,
     rate: options.Rate = None,
     encoding: options.Encoding = None,
     min_confidence: options.MinConfidence = None,
@@ -51,7 +52,7 @@ def command(
 
         plot_format(plot)
         check_output(plot, Kind.PLOT, [*paths, model, out])
-    maker = TimelineMaker(model, rate, encoding, channel, min_confidence)
+    maker = TimelineMaker(model, rate, encoding, channel, downmix, min_confidence)
     maker.engine.min_confidence(min_confidence)
     bytes_per_sample(encoding or "s16le")
     batch = Batch(paths, jobs)
