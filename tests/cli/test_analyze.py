@@ -5,6 +5,7 @@ import json
 import os
 import pickle
 import pty
+import re
 import shutil
 import signal
 import subprocess
@@ -109,7 +110,7 @@ def test_a_bad_file_gets_one_line_and_the_others_go_on(start, recordings, voices
 def test_a_bad_option_gets_one_line(run_here, command, options, cause):
     model = model_path("lin2003").read_bytes()
     Path("cut.onnx").write_bytes(model[:900])
-    Path("later.onnx").write_bytes(model.replace(b'"format_version": 1', b'"format_version": 9'))
+    Path("later.onnx").write_bytes(re.sub(rb'"format_version": \d', b'"format_version": 9', model))
     status, _, complaints = run_here(command, "male.wav", *options)
     assert status == 1
     assert len(complaints) == 1 and cause in complaints[0]
