@@ -98,7 +98,8 @@ def _readable(record: _Record) -> _Record:
     if "share" in record:
         return cells | {"label": label, "speaking": _clock(record["speech_s"]), "share": f"{record['share']:.1%}"}
     times = {"start": _clock(record["start_s"]), "end": _clock(record["end_s"])}
-    return cells | times | {"label": label, "confidence": "" if label == NON_SPEECH else percent(record["confidence"])}
+    confidence, sound = ("", record["sound"]) if label == NON_SPEECH else (percent(record["confidence"]), "")
+    return cells | times | {"label": label, "confidence": confidence, "sound": sound}
 
 
 def _clock(seconds: float) -> str:

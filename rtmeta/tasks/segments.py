@@ -2,11 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Literal
 
 from rtmeta.audio.channels import similar_speech
 
 NON_SPEECH = "non-speech"
+Sound = Literal["speech", "music", "noise", "silence"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,6 +22,8 @@ class Segment:
     confidence: float
     """That the leading one of the model's labels is right. As in a `Decision`, no speech leaves it at chance."""
     channel: int = 0
+    sound: Sound = field(default="speech", compare=False, kw_only=True)
+    """What a "non-speech" stretch holds. Silence is under -50 dBFS, and noise is any other sound but music."""
 
 
 @dataclass(frozen=True)

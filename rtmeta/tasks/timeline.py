@@ -11,8 +11,9 @@ from rtmeta.core.runner import Runner, Window
 from rtmeta.core.spec import ModelSpec
 from rtmeta.tasks.decision import choose_label
 from rtmeta.tasks.phrases import Phrase, PhraseFinder
-from rtmeta.tasks.segments import NON_SPEECH, Segment
+from rtmeta.tasks.segments import NON_SPEECH, Segment, Sound
 from rtmeta.tasks.smoothing import Smoother
+from rtmeta.tasks.sounds import SoundFinder
 from rtmeta.tasks.votes import calibrate
 
 _FRONT_END_LAG_S = 0.06  # A row is complete this long after it starts, resampling included.
@@ -62,6 +63,7 @@ class Segmenter:
         self._on_segment, self._channel, self._settings = on_segment, channel, settings
         self._finder = PhraseFinder(len(self._head.labels), window, settings.min_speech_share)
         self._smoother = Smoother(len(self._head.labels))
+        self._sounds = SoundFinder()
         self._last_speech_s = -math.inf
         self._run: Phrase | None = None  # The settled phrases of the segment in the making, joined.
         self._run_label = 0
@@ -82,6 +84,7 @@ class Segmenter:
 
     def add(self, frames: Frames) -> None:
         """In place of `hear`, for whoever drives the runner: its latest rows."""
+        self._sounds.add(frames)
         self._add(self._finder.add(frames, self.time_s - _FRONT_END_LAG_S))
         if self.is_in_long_pause and not self._finder.has_open_phrase:
             self._end_speech()
@@ -89,7 +92,7 @@ class Segmenter:
     def finish(self) -> None:
         self._add(self._finder.add(self._runner.pull(), math.inf))
         self._end_speech()
-        self._tell(self.time_s, NON_SPEECH, 1 / len(self._head.labels))
+        self._tell_non_speech(self.time_s)
 
     def current_voice(self) -> Phrase | None:
         """All the speech since the likeliest last change of speaker."""
@@ -128,10 +131,15 @@ class Segmenter:
         scores = calibrate(run.sums, self._head)
         label, confidence = choose_label(self._head, scores, run.speech_s, settings.min_confidence), max(scores)
         if (start_s := run.start_s - settings.margin_s) > self._told_until_s + HOP_S:
-            self._tell(start_s, NON_SPEECH, 1 / len(scores))
+            self._tell_non_speech(start_s)
         self._tell(min(run.end_s + settings.margin_s, latest_end_s), label, confidence)
+        self._sounds.skip(self._told_until_s)
 
-    def _tell(self, end_s: float, label: str, confidence: float) -> None:
+    def _tell_non_speech(self, until_s: float) -> None:
+        for end_s, sound in self._sounds.take(self._told_until_s, until_s):
+            self._tell(end_s, NON_SPEECH, 1 / len(self._head.labels), sound)
+
+    def _tell(self, end_s: float, label: str, confidence: float, sound: Sound = "speech") -> None:
         if (end_s := round(end_s, 3)) > self._told_until_s:
             start_s, self._told_until_s = self._told_until_s, end_s
-            self._on_segment(Segment(start_s, end_s, label, confidence, self._channel))
+            self._on_segment(Segment(start_s, end_s, label, confidence, self._channel, sound=sound))
