@@ -120,11 +120,9 @@ def test_a_key_is_kept_only_if_it_is_to_end_the_call(server, platform, press):
         assert itemgetter("label", "key")(server.result(call_id)) == expected
 
 
-def test_a_phone_that_stops_sending_after_its_words_is_answered_then(server):
-    settled, call_id = library_decision(voice("male"), min_confidence=0), new_id()
-    heard = voice("male")[: round(50 * settled["time_s"]) - 1]
-    server.request(f"/calls/{call_id}?min_confidence=0&deadline_s=600", method="PUT")
-    assert audiosocket(server, call_id, heard).items() >= library_decision(heard, min_confidence=0).items()
+def test_the_silence_that_a_phone_does_not_send_is_heard_too(server):
+    server.request(f"/calls/{(call_id := new_id())}?no_speech_timeout_s=0.7&deadline_s=600", method="PUT")
+    assert audiosocket(server, call_id, [bytes(320)])["time_s"] == pytest.approx(0.7, abs=0.03)
 
 
 def test_a_phone_that_sends_nothing_in_silence_is_not_taken_for_stalled(strict_server):

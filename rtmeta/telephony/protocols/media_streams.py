@@ -57,6 +57,7 @@ class Telnyx(Twilio):
     """Its messages may come out of order."""
 
     name = "telnyx"
+    suppresses_silence = True  # It passes on the RTP payloads as they come.
 
     def __init__(self, query: Parameters | None = None) -> None:
         super().__init__(query)

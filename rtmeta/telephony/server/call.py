@@ -50,7 +50,7 @@ class Call:
         self._loop = asyncio.get_running_loop()
         self._connected_at = self._prompt_at = self._loop.time()
         self._is_prompt_playing = False
-        self._quiet_ticks = 0
+        self._quiet_ticks = self._soundless_ticks = 0  # since any message, and since the caller's audio
         self._tick_timer = self._loop.call_later(_TICK_S, self._tick)
         self._deadline_timer = self._loop.call_later(self._options.deadline_s, self._check_deadline)
         board.connections.add(self)
@@ -77,7 +77,7 @@ class Call:
             elif self._hearing is None:
                 raise ProtocolError("audio came before the message that starts the call")
             else:
-                self.last_packet_bytes = len(event)
+                self.last_packet_bytes, self._soundless_ticks = len(event), 0
                 if self._hearing.push(event):
                     self._conclude(self._hearing.finish())
 
@@ -148,19 +148,22 @@ class Call:
     def _tick(self) -> None:
         """Counting ticks spares each packet a look at the clock."""
         self._quiet_ticks += 1
+        self._soundless_ticks += 1
         try:
-            if self._has_said_enough() or self._is_idle():
-                self.end()
-            else:
+            if self._is_idle():
+                return self.end()
+            self._fill_pause()
+            if not self.is_over:
                 self._tick_timer = self._loop.call_later(_TICK_S, self._tick)
         except Exception as error:
             self.fail(error)
 
-    def _has_said_enough(self) -> bool:
-        """A phone that sends nothing in silence never shows the engine that its speech has ended."""
-        if self._quiet_ticks != _PAUSE_TICKS or not self._protocol.suppresses_silence:
-            return False
-        return self._hearing is not None and self._hearing.has_label
+    def _fill_pause(self) -> None:
+        """The engine must hear the silence that a phone does not send, to end a word and to keep a prompt's time."""
+        if self._soundless_ticks >= _PAUSE_TICKS and self._protocol.suppresses_silence and self._hearing:
+            ticks = _PAUSE_TICKS - 0.5 if self._soundless_ticks == _PAUSE_TICKS else 1
+            if self._hearing.push_silence(ticks * _TICK_S):
+                self._conclude(self._hearing.finish())
 
     def _is_idle(self) -> bool:
         if (self._quiet_ticks - 1) * _TICK_S < self._board.settings.idle_s:

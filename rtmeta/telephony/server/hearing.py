@@ -11,6 +11,7 @@ from rtmeta.telephony.options import CallOptions
 from rtmeta.telephony.protocols.events import AudioFormat
 from rtmeta.telephony.transcode import Transcoder, open_transcoder
 
+_SILENT_SAMPLES = {"mulaw": b"\xff", "alaw": b"\xd5"}
 _MIN_PROMPT_POWER = 1e-5  # -50 dBFS: above comfort noise
 
 
@@ -49,6 +50,13 @@ class Hearing:
             if prompt and prompt != audio:
                 self._hear_prompt(prompt)
         self._encoding_check.add(audio)
+        return self._hear(audio)
+
+    def push_silence(self, length_s: float) -> bool:
+        sample = _SILENT_SAMPLES.get(self._format.encoding) or bytes(BYTES_PER_SAMPLE[self._format.encoding])
+        return self._hear(sample * round(length_s * self._format.sample_rate))
+
+    def _hear(self, audio: bytes) -> bool:
         for stream in self._others:
             stream.push(audio)
         return self._first.push(audio) is not None
@@ -71,11 +79,6 @@ class Hearing:
         """The bytes and seconds of audio before which there can be no decision; zero if that is not known."""
         size_bytes = 0 if self._transcode is not None else self._first.bytes_to_check
         return size_bytes, size_bytes / BYTES_PER_SAMPLE[self._format.encoding] / self._format.sample_rate
-
-    @property
-    def has_label(self) -> bool:
-        """Whether `finish` would give one now."""
-        return self._first.current.label != UNKNOWN
 
     def finish(self) -> list[Decision]:
         decisions = [stream.finish() for stream in self._streams]
