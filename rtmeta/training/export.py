@@ -64,10 +64,24 @@ def add_perceptrons(graph: Graph, network: Perceptrons, source: str, *, name: st
     return graph.add("Gemm", hidden, *last, transB=1, name=name)
 
 
-def _quantised(weight: Tensor, bias: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """Whole weights and biases, and each output's scale."""
-    scale = torch.maximum(weight.abs().amax(1) / _WEIGHT_STEPS, bias.abs() / 2**30).clamp(min=1e-8)
-    return (weight / scale[:, None]).round().to(torch.int8), (bias / scale).round().to(torch.int32), scale
+def _quantised(weight: Tensor, bias: Tensor, inputs: Tensor | None = None) -> tuple[Tensor, Tensor, Tensor]:
+    """Whole weights and biases, and each output's scale.
+
+    Given rows of typical `inputs`, each rounding error is made up for by the weights not yet rounded, as far as their
+    inputs predict this one's, and what is left by the bias.
+    """
+    scale = torch.maximum(weight.abs().amax(1) / _WEIGHT_STEPS, bias.abs() / 2**29).clamp(min=1e-8)
+    exact, bias = weight / scale[:, None], bias / scale
+    whole = exact.clone()
+    if inputs is not None:
+        covariance = inputs.T.double().cov()
+        covariance += (0.01 * covariance.diag().mean() + 1e-6) * torch.eye(len(covariance))
+        spread = torch.linalg.cholesky(covariance.inverse(), upper=True).float()
+        for column, row in enumerate(spread):
+            error = whole[:, column] - whole[:, column].round().clamp(-_WEIGHT_STEPS, _WEIGHT_STEPS)
+            whole -= error[:, None] * (row / row[column])
+        bias = bias + (exact - whole) @ inputs.mean(0)
+    return whole.round().to(torch.int8), bias.round().to(torch.int32), scale
 
 
 @torch.no_grad()
@@ -78,7 +92,7 @@ def _add_trunk(graph: Graph, network: Trunk, probe: Tensor) -> None:
     """
     one, zero, axis = np.ones((), np.float32), np.zeros((), np.uint8), np.array([1])
     source = graph.add("Unsqueeze", "features", np.array([0]))
-    low, step = torch.zeros(1), torch.ones(1)
+    low, step, inputs = torch.zeros(1), torch.ones(1), probe.flatten(0, 1)
     layers: list[Any] = [
         *network.dense,
         *(x for pair in zip(network.filters, network.mixers, strict=True) for x in pair),
@@ -97,14 +111,15 @@ def _add_trunk(graph: Graph, network: Trunk, probe: Tensor) -> None:
             for port in state, f"next_{state}":
                 graph.port(port, TensorProto.UINT8, 1, taps - 1, channels)
         low, step = out_low, (out_high - out_low).clamp(min=0.1 * float((out_high - out_low).median())) / 255
-        weight, bias, scale = _quantised(weight / step[:, None], (bias - low) / step)
+        weight, bias, scale = _quantised(weight / step[:, None], (bias - low) / step, inputs if is_dense else None)
+        inputs = (seen.flatten(0, 1) - low) / step
         # ONNX Runtime convolves with the channels last, and so cancels every one of these transpositions.
         source = graph.add("Transpose", source, perm=(0, 2, 1))
         kernel, group = (weight[:, :, None], 1) if is_dense else (weight[:, None], channels)
         weight_zero = np.zeros((), np.int8)
         source = graph.add("QLinearConv", source, one, zero, kernel, scale, weight_zero, one, zero, bias, group=group)
         source = graph.add("Transpose", source, perm=(0, 2, 1))
-    weight, bias, scale = _quantised(network.output.weight * step, network.output.bias)
+    weight, bias, scale = _quantised(network.output.weight * step, network.output.bias, inputs)
     sums = graph.add("MatMulInteger", graph.add("Squeeze", source, np.array([0]), name=SUMMARY), weight.T.contiguous())
     graph.add(
         "Add", graph.add("Mul", graph.add("Cast", sums, to=TensorProto.FLOAT), scale), bias * scale, name="logits"

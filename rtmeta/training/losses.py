@@ -54,6 +54,7 @@ def _labels(head: Head, logits: Tensor, batch: Batch, target: Target, speech: Te
     is_nobody = batch.sources[:, :1] == NOBODY
     wanted = torch.from_numpy(np.where(sources[..., None] == NOBODY, np.float32(1 / count), target.values[sources]))
     weights = torch.ones(sources.shape) if target.weights is None else torch.from_numpy(target.weights[sources])
+    weights[sources == NOBODY] = 1
     is_caller, is_other = batch.talker == CALLER, batch.talker == OTHER
     row_losses = -logits[..., :count].log_softmax(-1) @ wanted.transpose(1, 2)
     if not head.is_weighted:  # It cannot hold back on other sounds, so it learns not to lean on them.
@@ -91,7 +92,7 @@ class Objective(nn.Module):
 
     def _embedding(self, head: Head, rows: Tensor, batch: Batch) -> Tensor:
         """Imitate the teachers, and tell the speakers apart by an additive margin."""
-        target, is_caller = self.targets[head], batch.talker == CALLER
+        target, is_caller = self.targets[head], (batch.talker == CALLER) & (batch.sources[:, :1] != NOBODY)
         assert target.values is not None and target.speakers is not None
         sources, heard = batch.sources[:, 0].numpy(), is_caller.sum(1)
         pooled = functional.normalize((is_caller[:, None].float() @ rows)[:, 0], eps=1e-3)

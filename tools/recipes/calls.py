@@ -1,7 +1,7 @@
 """Draw calls from the corpus: for fitting, with voices that it lacks, and for calibration, as they were spoken."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 from numpy.random import Generator
@@ -11,7 +11,7 @@ from rtmeta.core.grid import HOP_SAMPLES
 from rtmeta.core.resample import RATE_HZ
 from rtmeta.data.lines import Surroundings
 from rtmeta.data.signals import find_onset, log_uniform
-from rtmeta.data.simulator import Call, Voice, as_recorded, code_calls, simulate_call, simulate_nobody
+from rtmeta.data.simulator import Call, Voice, as_recorded, code_calls, garbled, simulate_call, simulate_nobody
 from rtmeta.data.vocal import whisper
 from tools.recipes.annotations import HOP, NATURAL, SPEEDS, Annotations
 from tools.recipes.corpus import Clip
@@ -71,17 +71,38 @@ def _voice(random: Generator, notes: Annotations, number: int, kind: str, second
     )
 
 
-def training_calls(
-    random: Generator, notes: Annotations, kinds: Sequence[str], count: int, surroundings: Surroundings
-) -> Iterator[Call]:
-    """`kinds` says whether each clip is `female`, `male` or `child`."""
+def _voices(random: Generator, notes: Annotations, kinds: Sequence[str], count: int) -> Callable[[float, float], Voice]:
+    """Draws up to `count` voices, each of a length between two bounds in seconds."""
     is_usable = [c.corpus not in LEFT_OUT and s.sum() > 20 for c, s in zip(notes.clips, notes.is_speech, strict=True)]
     usable_kinds = [kind if usable else "" for kind, usable in zip(kinds, is_usable, strict=True)]
-    numbers = iter(random.choice(len(kinds), 2 * count, p=draw_chances(notes.clips, usable_kinds, _SHARES)))
+    numbers = iter(random.choice(len(kinds), count, p=draw_chances(notes.clips, usable_kinds, _SHARES)))
 
     def voice(low_s: float, high_s: float) -> Voice:
         number = next(numbers)
         return _voice(random, notes, number, kinds[number], random.uniform(low_s, high_s))
+
+    return voice
+
+
+def nobodys_calls(
+    random: Generator, notes: Annotations, kinds: Sequence[str], count: int, surroundings: Surroundings
+) -> Iterator[Call]:
+    """Other sounds, and speech at the wrong rate from wideband sources too, where no line's filter gives it away."""
+    voice = _voices(random, notes, kinds, count)
+
+    def call(draw: float) -> Call:
+        if draw < 0.3:
+            return garbled(random, as_recorded(random, voice(1.5, 3.5)), by_rate=True)
+        return simulate_nobody(random, surroundings, voice(1.5, 3) if draw < 0.45 else None)
+
+    return code_calls(random, map(call, random.random(count)), surroundings, lossy_share=0.04)
+
+
+def training_calls(
+    random: Generator, notes: Annotations, kinds: Sequence[str], count: int, surroundings: Surroundings
+) -> Iterator[Call]:
+    """`kinds` says whether each clip is `female`, `male` or `child`."""
+    voice = _voices(random, notes, kinds, 2 * count)
 
     def call(draw: float) -> Call:
         if draw < 0.13:

@@ -1,7 +1,7 @@
 """Train gender.onnx, the default model with all its heads. Run it again to take up an interrupted run."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from pathlib import Path
@@ -11,7 +11,9 @@ import torch
 
 from rtmeta.core.model import Model
 from rtmeta.core.spec import Head, ModelSpec, Stopping
+from rtmeta.data.simulator import CALLER, NOBODY, Call
 from rtmeta.engine import Engine
+from rtmeta.training.batches import batches
 from rtmeta.training.calibrate import calibrate
 from rtmeta.training.examples import Examples, front_end, hear_calls
 from rtmeta.training.export import export, with_spec
@@ -20,7 +22,7 @@ from rtmeta.training.losses import TRAINED_CALIBRATION, Target
 from rtmeta.training.network import TRUNK_FEATURES, TRUNK_SAMPLING, Trunk
 from tools.recipes import targets
 from tools.recipes.annotations import NATURAL, SPEEDS, Annotations, annotate
-from tools.recipes.calls import LEFT_OUT, labelled_calls, training_calls
+from tools.recipes.calls import LEFT_OUT, labelled_calls, nobodys_calls, training_calls
 from tools.recipes.corpus import Corpus, recipe_parser
 
 GENDER = Head(
@@ -46,8 +48,9 @@ SPEECH, MUSIC, NEAR = (Head(name, "probability", 6 + n, 1) for n, name in enumer
 PITCH, SPEAKER = Head("pitch", "pitch", 9, 49), Head("speaker", "embedding", 58, 64)
 SPEC = ModelSpec(TRUNK_FEATURES, TRUNK_SAMPLING, (GENDER, AGE, SPEECH, MUSIC, NEAR, PITCH, SPEAKER))
 
-CALLS_PER_SHARD, SHARDS = 20_000, range(24)
+CALLS_PER_SHARD, SHARDS, NOBODY_SHARDS = 20_000, range(20), range(100, 103)
 PRETRAINING = Schedule(32_000, 128, 2.5e-3, final_rate_share=0.25, muon=True, bfloat16=True)
+FINISHING = Schedule(15_000, 128, 9e-4, final_rate_share=0.02, muon=True, bfloat16=True)
 MAX_MEDIAN_WAIT_S = 0.38  # on the calibration calls, whose lines are worse than a plain telephone's
 
 
@@ -62,17 +65,23 @@ class Recipe:
     def female(self) -> np.ndarray:
         return self.corpus.cached("female", lambda: targets.female(self.notes))
 
-    def shard(self, number: int) -> Examples:
+    def _heard(self, name: str, seed: int, draw_calls: Callable[..., Iterator[Call]]) -> Examples:
         def make() -> Examples:
             kinds = [
                 "child" if clip.age_group == "child" else clip.gender or ("female" if female > 0.5 else "male")
                 for clip, female in zip(self.notes.clips, self.female()[NATURAL], strict=True)
             ]
-            random, surroundings = np.random.default_rng(number), self.corpus.surroundings("train")
-            calls = training_calls(random, self.notes, kinds, CALLS_PER_SHARD, surroundings)
+            random, surroundings = np.random.default_rng(seed), self.corpus.surroundings("train")
+            calls = draw_calls(random, self.notes, kinds, CALLS_PER_SHARD, surroundings)
             return hear_calls(calls, front_end(SPEC.features, SPEC.sampling))
 
-        return self.corpus.cached(f"shard-{number}", make)
+        return self.corpus.cached(f"{name}-{seed}", make)
+
+    def shard(self, number: int) -> Examples:
+        return self._heard("shard", number, training_calls)
+
+    def nobody(self, number: int) -> Examples:
+        return self._heard("nobody", number, nobodys_calls)
 
     def targets(self, other_speeds: float) -> dict[Head, Target]:
         """Voices at other speeds crowd the border between the labels as real ones do not, so they count for less."""
@@ -110,6 +119,24 @@ class Recipe:
 
         return self.corpus.cached("pretrained", make)
 
+    def finished(self) -> dict:
+        """With more of what the first stage took for speech, and more weight on gender at natural speeds."""
+
+        def make() -> dict:
+            network, random = self.network(self.pretrained()), np.random.default_rng(0)
+            hard = Examples.join([mistaken_for_speech(network, self.nobody(number)) for number in NOBODY_SHARDS])
+            share = 0.06 * CALLS_PER_SHARD / len(hard.lengths)
+            examples = (
+                Examples.join([without_lean_on_whispers(shard), hard.select(random.random(len(hard.lengths)) < share)])
+                for shard in self.shards(SHARDS)
+            )
+            wanted = self.targets(0.2)
+            wanted[GENDER].importance, wanted[PITCH].importance = 1.5, 0.14
+            fit(network, examples, wanted, FINISHING, Progress(), self.corpus.cache / "finishing.pt")
+            return network.state_dict()
+
+        return self.corpus.cached("finished", make)
+
     def calibrated(self, model: Model) -> Model:
         """Gender on the corpora left out and on `dev`, half and half. Only `dev` has children."""
         random, surroundings = np.random.default_rng(0), self.corpus.surroundings("dev")
@@ -122,7 +149,24 @@ class Recipe:
         return with_spec(model, replace(SPEC, heads=(gender, age, *SPEC.heads[2:])))
 
     def train(self) -> Model:
-        return self.calibrated(export(self.network(self.pretrained()), SPEC, sample_calls(self.shard(0))))
+        return self.calibrated(export(self.network(self.finished()), SPEC, sample_calls(self.shard(0))))
+
+
+@torch.no_grad()
+def mistaken_for_speech(network: Trunk, sounds: Examples) -> Examples:
+    """Most sounds are easy to pass over, so the few that are not hardly count until they are picked out."""
+    numbers, passed = np.arange(len(sounds.lengths)), np.zeros(len(sounds.lengths))
+    for batch in batches(replace(sounds, sources=numbers), np.random.default_rng(0), 128):
+        with torch.autocast("cpu", torch.bfloat16):
+            passed[batch.sources] = ((network(batch.features)[..., SPEECH.column] > 0) & batch.is_real).sum(1)
+    return sounds.select(passed >= 3)
+
+
+def without_lean_on_whispers(examples: Examples) -> Examples:
+    """Ours are simulated, so what could be learned of their gender might not hold for real ones."""
+    starts, is_caller = np.cumsum(examples.lengths) - examples.lengths, examples.truth["talker"] == CALLER
+    is_unvoiced = ~np.logical_or.reduceat(is_caller & (examples.truth["pitch_hz"] > 0), starts)
+    return replace(examples, sources=np.where(is_unvoiced[:, None] & [True, False], NOBODY, examples.sources))
 
 
 class Progress:
