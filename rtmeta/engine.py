@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache, partial
-from itertools import product
+from itertools import product, repeat
 from typing import Any
 
 import numpy as np
@@ -21,7 +21,7 @@ from rtmeta.core.errors import AudioError, OptionError
 from rtmeta.core.frames import Frames
 from rtmeta.core.model import Model
 from rtmeta.core.pcm import to_float
-from rtmeta.core.resample import checked_rate
+from rtmeta.core.resample import RATE_HZ, checked_rate
 from rtmeta.core.runner import Runner, Window
 from rtmeta.output import printable
 from rtmeta.tasks.decision import StoppingRule, deadline_s, decide
@@ -126,19 +126,44 @@ class Engine:
         *,
         sample_rate: int | None = None,
         encoding: str | None = None,
-        channel: int = 0,
+        channel: int | None = None,
         downmix: bool = False,
     ) -> Frames:
-        """Speech, music, pitch, level and scores of one channel, row by row. The result grows with the audio.
+        """Speech, music, pitch, level and scores row by row, for the channel that `analyze` would answer for.
 
         >>> frames = Engine().frames("examples/clips/female.wav")
         >>> bool(150 < np.nanmedian(frames.pitch_hz) < 300), round(frames.hop_s, 2)
         (True, 0.03)
         """
+        batches: dict[int, list[Frames]] = {}
+        found = self.frame_batches(source, sample_rate=sample_rate, encoding=encoding, channel=channel, downmix=downmix)
+        for number, batch in found:
+            batches.setdefault(number, []).append(batch)
+        channels = list(map(Frames.join, batches.values()))
+        if len(channels) == 1:
+            return channels[0]
+        evidences = [Evidence(self.head) for _ in channels]
+        for evidence, frames in zip(evidences, channels, strict=True):
+            evidence.add(frames)
+        idle = self.runner(RATE_HZ)
+        return channels[_main_channel([decide(each, idle, "end", self.min_confidence()) for each in evidences])]
+
+    def frame_batches(
+        self,
+        source: Source,
+        *,
+        sample_rate: int | None = None,
+        encoding: str | None = None,
+        channel: int | None = None,
+        downmix: bool = False,
+    ) -> Iterator[tuple[int, Frames]]:
+        """Each channel's number and its next rows, a few seconds at a time and at least once, in flat memory."""
         with _opened(source, sample_rate, encoding, downmix) as recording:
-            runner, batches = self.runner(recording.sample_rate), list[Frames]()
-            play(recording, [(recording.select(channel)[0], lambda samples: batches.extend(runner.batches(samples)))])
-        return Frames.join(batches or [runner.pull()])
+            runners = {number: self.runner(recording.sample_rate) for number in recording.select(channel)}
+            for block in recording.blocks:
+                for number, runner in runners.items():
+                    yield from zip(repeat(number), runner.batches(block[:, number]))
+        yield from ((number, runner.pull()) for number, runner in runners.items() if not runner.samples_heard)
 
     def trace(
         self,

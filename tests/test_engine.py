@@ -176,7 +176,7 @@ def test_docstring_examples_run(module, monkeypatch):
     assert attempted and not failed
 
 
-@pytest.mark.parametrize("page", ["api.md", "segment.md", "../README.md"])
+@pytest.mark.parametrize("page", ["api.md", "frames.md", "segment.md", "../README.md"])
 def test_the_manual_s_examples_run(page, monkeypatch):
     monkeypatch.chdir(ROOT)
     text = (ROOT / "docs" / page).read_text(encoding="utf-8").replace("```", "")

@@ -95,10 +95,9 @@ def measure(corpus: Corpus, split: str, model: str) -> Iterator[str]:
     noises = [_live(engine, phone(vocal_noise(random, voice, 3 * RATE_HZ))).label != "unknown" for voice in voices]
     yield f"Simulated coughs, laughs and sighs, labelled: {np.mean(noises):.1%}"
     for name in "noises", "events", "music":
-        sounds = (
-            phone(excerpt(random, getattr(around, name), 5 * RATE_HZ, random.uniform(0.85, 1.15))) for _ in range(200)
-        )
-        yield f"Five seconds of {name}, labelled: {np.mean([_live(engine, sound).label != 'unknown' for sound in sounds]):.1%}"
+        sounds = (excerpt(random, getattr(around, name), 5 * RATE_HZ, random.uniform(0.85, 1.15)) for _ in range(200))
+        is_labelled = [_live(engine, phone(sound)).label != "unknown" for sound in sounds]
+        yield f"Five seconds of {name}, labelled: {np.mean(is_labelled):.1%}"
 
     for corpus_name in LEFT_OUT:
         unmet = [clip for clip in corpus.clips(split) if clip.corpus == corpus_name]
@@ -120,7 +119,7 @@ def measure(corpus: Corpus, split: str, model: str) -> Iterator[str]:
         off = np.abs(ratio[~np.isnan(ratio)] - 1)
         yield (
             f"Pitch by phone, on the frames that Praat calls voiced in the clean clip: {np.isnan(ratio).mean():.1%} "
-            f"get none; of the rest {np.mean(off > 0.2):.1%} are over 20% off, and the median is {np.median(off):.1%} off"
+            f"get none; of the rest {np.mean(off > 0.2):.1%} are over 20% off, the median {np.median(off):.1%}"
         )
 
 

@@ -16,7 +16,6 @@ from rtmeta.core.sampling import MARK, Marks, Sampling
 from rtmeta.core.spec import Head
 
 _BLOCK_S = 8  # Long audio is taken in pieces that stay in the processor's cache.
-_NO_MARKS = np.empty(0, MARK)
 _NEVER = 1 << 30
 
 
@@ -80,7 +79,8 @@ class Runner:
         if len(waiting) == 1:
             features, marks = waiting[0]
         else:
-            marks = np.frombuffer(bytearray().join([part for _, part in waiting]), MARK) if waiting else _NO_MARKS
+            # NumPy takes ten times as long to concatenate arrays with fields.
+            marks = np.frombuffer(bytearray().join([part.tobytes() for _, part in waiting]), MARK)
             features = np.concatenate([part for part, _ in waiting]) if count else self.model.no_logits
         logits, first_count = self._classify(features, marks) if count else self.model.no_logits, self.rows_kept + 1
         if len(logits) != count or logits.shape[1:] != self.model.no_logits.shape[1:]:  # Kernels check no bounds.

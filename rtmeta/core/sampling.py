@@ -124,7 +124,7 @@ def _level(signal: Floats, start: int) -> float:
         sample = signal[np.uint64(start + index)]
         total += sample
         square += sample * sample
-    return float(max((square - total * total / _LEVEL_SAMPLES) / _LEVEL_SAMPLES, _LEAST_POWER))
+    return max(float(square - total * total / _LEVEL_SAMPLES) / _LEVEL_SAMPLES, _LEAST_POWER)
 
 
 @kernel

@@ -125,7 +125,8 @@ def transmit(random: Generator, samples: Floats) -> Floats:
         _lose_packets(random, samples)
     samples = unit_level(samples)
     if random.random() < 0.05:
-        samples = (samples + _rumble(random, len(samples)) * gain(random.uniform(-6, 16))) / np.float32(2)
+        samples += _rumble(random, len(samples)) * gain(random.uniform(-6, 16))
+        samples /= 2
     return samples * gain(random.uniform(-42, -14))
 
 

@@ -49,7 +49,7 @@ class Graft:
 
     def _width(self, graph: Graph) -> int:
         inferred = onnx.shape_inference.infer_shapes(onnx.load_from_string(seal(graph.proto, self._base.spec)))
-        return int(inferred.graph.output[-1].type.tensor_type.shape.dim[1].dim_value) - self._columns
+        return int(inferred.graph.output[-1].type.tensor_type.shape.dim[1].dim_value - self._columns)
 
     def _open(self) -> tuple[Graph, str, str, str]:
         """The base's graph with no `logits` yet, and the names of the old ones, the adapter's inputs and its start."""

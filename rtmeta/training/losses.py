@@ -109,7 +109,7 @@ class Objective(nn.Module):
 
     def forward(self, logits: Tensor, batch: Batch) -> dict[Head, Tensor]:
         heads = sorted(self.targets, key=lambda head: head.column)
-        parts = dict(zip(heads, logits.float().split([head.size for head in heads], -1), strict=True))
+        parts = dict(zip(heads, torch.split(logits.float(), [head.size for head in heads], -1), strict=True))
         is_speech = (batch.talker != SILENT).float()
         speech = next(
             (torch.sigmoid(parts[h][..., 0]).detach() for h in heads if (h.name, h.kind) == ("speech", "probability")),

@@ -20,7 +20,7 @@ def blocks(page, language):
 def commands(page):
     """Their arguments, up to any redirection."""
     lines = re.findall(
-        r"^(?:uv run )?rtmeta ((?:analyze|segment|evaluate|train) [^>\n]*)", "".join(blocks(page, "sh")), re.M
+        r"^(?:uv run )?rtmeta ((?:analyze|frames|segment|evaluate|train) [^>\n]*)", "".join(blocks(page, "sh")), re.M
     )
     assert lines
     return [shlex.split(line, comments=True) for line in lines]

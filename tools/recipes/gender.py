@@ -131,7 +131,7 @@ class Recipe:
                 for shard in self.shards(SHARDS)
             )
             wanted = self.targets(0.2)
-            wanted[GENDER].importance, wanted[PITCH].importance = 1.5, 0.14
+            wanted[GENDER].importance, wanted[PITCH].importance, wanted[NEAR].importance = 1.5, 0.14, 0.6
             fit(network, examples, wanted, FINISHING, Progress(), self.corpus.cache / "finishing.pt")
             return network.state_dict()
 

@@ -1,0 +1,39 @@
+"""Every head of the network over time."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+
+from rtmeta.core.compiled import Floats
+from rtmeta.core.frames import Frames
+from rtmeta.output import printable
+from rtmeta.reports.canvas import saved_figure
+
+_POINTS = 6000
+
+
+def _panels(shown: Frames) -> list[tuple[str, dict[str, Floats]]]:
+    """Each panel's unit and curves."""
+    is_speech = shown.speech >= 0.5
+    panels: dict[str, dict[str, Floats]] = {
+        "dBFS": {"level": shown.level_db},
+        "probability": {"speech": shown.speech, "music": shown.music, "near": np.where(is_speech, shown.near, np.nan)},
+        "Hz": {"pitch": shown.pitch_hz},
+    }
+    for head, scores in shown.all_scores.items():
+        panels[f"{printable(head)} "] = {label: np.where(is_speech, values, np.nan) for label, values in scores.items()}
+    return list(panels.items())
+
+
+def plot_frames(channels: Mapping[int, Frames], title: str, path: Path) -> None:
+    thinned = {number: frames[:: 1 + len(frames) // _POINTS] for number, frames in channels.items()}
+    panels = [(number, *panel) for number, frames in thinned.items() for panel in _panels(frames)]
+    with saved_figure(path, title, 0.8 + 1.3 * len(panels)) as figure:
+        for axes, (number, unit, curves) in zip(figure.subplots(len(panels), sharex=True), panels, strict=True):
+            lines = [axes.plot(thinned[number].time_s, values, lw=1.2)[0] for values in curves.values()]
+            axes.set(ylabel=f"channel {number}\n{unit}" if len(channels) > 1 else unit, xmargin=0)
+            if unit not in ("dBFS", "Hz"):
+                axes.set_ylim(-0.05, 1.05)
+            axes.legend(lines, map(printable, curves), loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
+        axes.set_xlabel("seconds")
