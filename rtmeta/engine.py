@@ -16,7 +16,7 @@ from rtmeta.audio.mislabelling import checked_pcm
 from rtmeta.audio.recording import BLOCK_FRAMES, Recording
 from rtmeta.bundled import BUNDLED_MODELS, DEFAULT_MODEL, load_model
 from rtmeta.core.compiled import Floats
-from rtmeta.core.decision import DEFAULT_MAX_SPEECH_S, UNKNOWN, Decision
+from rtmeta.core.decision import DEFAULT_MAX_SPEECH_S, DEFAULT_MIN_LEVEL_DB, UNKNOWN, Decision
 from rtmeta.core.errors import AudioError, OptionError
 from rtmeta.core.frames import Frames
 from rtmeta.core.model import Model
@@ -237,12 +237,14 @@ class Engine:
         min_confidence: float | None = None,
         max_speech_s: float | None = DEFAULT_MAX_SPEECH_S,
         no_speech_timeout_s: float | None = 30.0,
+        min_level_db: float | None = DEFAULT_MIN_LEVEL_DB,
         on_frames: Callable[[Trace], object] | None = None,
     ) -> Stream:
         """Start hearing one live voice.
 
         It gives up as `unknown` after `max_speech_s` of speech, or `no_speech_timeout_s` of audio with none; None
-        waits for ever. `on_frames` is called with each batch of kept frames.
+        waits for ever. A voice under `min_level_db` dBFS, or a distant one not well over it, is not the caller; with
+        None, level plays no part. `on_frames` is called with each batch of kept frames.
 
         >>> stream = Engine().stream(sample_rate=8000, encoding="mulaw")
         >>> stream.push(b"\\xff" * 160) or stream.finish().label
@@ -250,7 +252,7 @@ class Engine:
         """
         rate, confidence = checked_rate(sample_rate), self.min_confidence(min_confidence)
         deadlines_s = deadline_s("max_speech_s", max_speech_s), deadline_s("no_speech_timeout_s", no_speech_timeout_s)
-        return Stream(self.runner, rate, encoding, StoppingRule(confidence, *deadlines_s), on_frames)
+        return Stream(self.runner, rate, encoding, StoppingRule(confidence, *deadlines_s), on_frames, min_level_db)
 
     def tracker(
         self,
@@ -259,6 +261,7 @@ class Engine:
         *,
         min_confidence: float | None = None,
         max_speech_s: float | None = DEFAULT_MAX_SPEECH_S,
+        min_level_db: float | None = DEFAULT_MIN_LEVEL_DB,
         on_segment: Callable[[Segment], object] | None = None,
     ) -> Tracker:
         """Start following a live call, with a new decision after each long pause and at each change of label.
@@ -275,7 +278,7 @@ class Engine:
 
         def open_stream(on_frames: Callable[[Trace], object]) -> Stream:
             rule = StoppingRule(confidence, deadline_s("max_speech_s", max_speech_s))
-            return Stream(self.runner, rate, "f32le", rule, on_frames)
+            return Stream(self.runner, rate, "f32le", rule, on_frames, min_level_db)
 
         segmenter = self.segmenter(rate, on_segment or (lambda _: None))
         return Tracker(open_stream, segmenter, self.head, rate, encoding, confidence)

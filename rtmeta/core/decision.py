@@ -5,7 +5,8 @@ from typing import Literal
 
 UNKNOWN = "unknown"
 DEFAULT_MAX_SPEECH_S = 3.0
-Reason = Literal["plateau", "deadline", "end", "no_speech"]
+DEFAULT_MIN_LEVEL_DB = -46.0
+Reason = Literal["plateau", "deadline", "end", "no_speech", "faint"]
 
 
 @dataclass(frozen=True)

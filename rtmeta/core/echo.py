@@ -28,6 +28,8 @@ _f, _u = np.float32, np.uint64
 # The prompt has a frame every hop, and what is heard has one every row. Delays are in hops.
 _HOPS_PER_ROW = 3
 _ROW_SAMPLES = _HOPS_PER_ROW * HOP_SAMPLES
+ROW_S = _HOPS_PER_ROW * HOP_S
+_ROW_LEAD = _ROW_SAMPLES - FRAME_SAMPLES - 1  # A row's frame starts with it, and the row is known when that ends.
 _DELAYS = round(MAX_DELAY_S / HOP_S) + 3
 _MAX_LATENESS = round(MAX_LATENESS_S / HOP_S)
 _HISTORY = 128
@@ -186,7 +188,7 @@ def _process(
             if frame < frames and lead + frame <= row * _HOPS_PER_ROW:
                 starts[lanes], frame = frame * HOP_SAMPLES, frame + 1
             else:
-                starts[lanes], row = split + row * _ROW_SAMPLES, row + 1
+                starts[lanes], row = split + row * _ROW_SAMPLES + _ROW_LEAD, row + 1
             lanes += 1
         power_spectra(signal, starts[:lanes], True, work, power)
         _describe(power, work)
@@ -209,7 +211,7 @@ class EchoDetector:
     """Follows two finite 8 kHz signals that begin at the same moment, in pieces of any size."""
 
     def __init__(self) -> None:
-        self._left_over = (np.zeros(0, np.float32), np.zeros(0, np.float32))
+        self._left_over = (np.zeros(1, np.float32), np.zeros(_ROW_LEAD + 1, np.float32))
         self._table = np.zeros((_ECHO + 1, LANES), np.float32)
         self._table[_GAINS:_PEAK] = _FIRST_GAIN
         self._counts = np.array([0, 0, 0, 0, -1], np.int64)
@@ -224,6 +226,8 @@ class EchoDetector:
         which makes its echo seem so much later.
         """
         lateness = min(round(lateness_s / HOP_S), _MAX_LATENESS)
+        if not (prompt.flags.carray and heard.flags.carray):  # The kernel takes one layout.
+            prompt, heard = prompt.copy(), heard.copy()
         shares, self._left_over = _process(self._left_over, prompt, heard, lateness, self._state)
         return shares
 

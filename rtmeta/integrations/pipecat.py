@@ -8,8 +8,22 @@ from rtmeta.extras import needs_extra
 from rtmeta.integrations.tap import Tap
 
 with needs_extra("pipecat"):
-    from pipecat.frames.frames import CancelFrame, EndFrame, Frame, InputAudioRawFrame, SystemFrame, UserAudioRawFrame
+    from pipecat.frames.frames import (
+        BotStartedSpeakingFrame,
+        BotStoppedSpeakingFrame,
+        CancelFrame,
+        EndFrame,
+        Frame,
+        InputAudioRawFrame,
+        InterruptionFrame,
+        OutputAudioRawFrame,
+        StartFrame,
+        SystemFrame,
+        UserAudioRawFrame,
+    )
+    from pipecat.observers.base_observer import BaseObserver, FramePushed
     from pipecat.processors.frame_processor import FrameDirection, FrameProcessor
+    from pipecat.transports.base_output import BaseOutputTransport
 
 
 @dataclass
@@ -19,10 +33,37 @@ class VoiceHintFrame(SystemFrame):
     hint: Decision
 
 
+class _PromptObserver(BaseObserver):
+    """Tells a tap what the bot says. Its audio never comes upstream, but the transport pushes it on once played."""
+
+    def __init__(self, tap: Tap) -> None:
+        super().__init__(observe_every_push=False)
+        self._tap = tap
+        self._output: tuple[BaseOutputTransport, str | None] | None = None
+        self._last_signal_id = -1
+
+    async def on_push_frame(self, data: FramePushed) -> None:
+        frame = data.frame
+        if not isinstance(data.source, BaseOutputTransport):
+            return
+        self.note_signal(frame)
+        if isinstance(frame, OutputAudioRawFrame):
+            self._output = self._output or (data.source, frame.transport_destination)
+            if self._output == (data.source, frame.transport_destination):
+                self._tap.push_prompt(frame.audio, frame.sample_rate, channels=frame.num_channels)
+
+    def note_signal(self, frame: Frame) -> None:
+        """A signal comes both here and through the pipeline, and the first to arrive counts."""
+        if isinstance(frame, (BotStartedSpeakingFrame, BotStoppedSpeakingFrame)) and frame.id > self._last_signal_id:
+            self._last_signal_id = frame.id
+            self._tap.prompt_playing = isinstance(frame, BotStartedSpeakingFrame)
+
+
 class VoiceHintProcessor(FrameProcessor):
     """Goes right after `transport.input()`, and passes every frame on untouched.
 
     When the hint settles, or the pipeline ends first, it pushes one `VoiceHintFrame` and calls the `on_hint` handlers.
+    It follows the bot's own speech, whose echo gets no label.
     A room's transport interleaves its participants' frames, so it hears only `user_id`, or else the first to send any.
     """
 
@@ -31,11 +72,17 @@ class VoiceHintProcessor(FrameProcessor):
         self.tap = tap or Tap()
         self._user_id = user_id
         self._track: tuple[str | None, str | None] | None = None
+        self._observer = _PromptObserver(self.tap)
         self._register_event_handler("on_hint")
 
     async def process_frame(self, frame: Frame, direction: FrameDirection) -> None:
         await super().process_frame(frame, direction)
-        if isinstance(frame, (EndFrame, CancelFrame)) and self.tap.hint is None:
+        self._observer.note_signal(frame)
+        if isinstance(frame, StartFrame):
+            self.pipeline_worker.add_observer(self._observer)
+        elif isinstance(frame, InterruptionFrame):
+            self.tap.clear_prompt()
+        elif isinstance(frame, (EndFrame, CancelFrame)) and self.tap.hint is None:
             await self._announce(self.tap.finish())
         hint = None
         if isinstance(frame, InputAudioRawFrame) and direction is FrameDirection.DOWNSTREAM and self._is_ours(frame):

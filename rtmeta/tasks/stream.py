@@ -6,13 +6,16 @@ from collections.abc import Callable
 
 from rtmeta.core.buffer import Chunk, SampleBuffer
 from rtmeta.core.compiled import Floats
-from rtmeta.core.decision import Decision
+from rtmeta.core.decision import Decision, Reason
 from rtmeta.core.errors import AudioError
+from rtmeta.core.grid import HOP_S
 from rtmeta.core.runner import Runner
+from rtmeta.tasks.caller import Caller
 from rtmeta.tasks.decision import StoppingRule, decide
 from rtmeta.tasks.votes import Evidence, Trace
 
 _PACKETS_PER_S = 50  # Checks fall on the 20 ms grid of telephone packets, so that none waits for the next.
+_MOST_ROW_S = 1e6  # Single frames are thinned, so one may stand for any amount of speech.
 
 
 class Stream:
@@ -29,58 +32,102 @@ class Stream:
         encoding: str,
         rule: StoppingRule,
         on_frames: Callable[[Trace], object] | None,
+        min_level_db: float | None,
     ) -> None:
         self._open_runner, self._sample_rate, self._rule, self._on_frames = open_runner, sample_rate, rule, on_frames
-        self._buffer = SampleBuffer(sample_rate, encoding)
+        self._encoding, self._buffer = encoding, SampleBuffer(sample_rate, encoding)
+        self._caller = Caller(open_runner(sample_rate), min_level_db)
+        hops = self._caller.runner.model.spec.hops
+        self._row_s = hops * HOP_S if hops > 1 else _MOST_ROW_S
         self._start()
 
     def _start(self) -> None:
-        self._runner = self._open_runner(self._sample_rate)
+        self._runner = self._caller.runner
         self._evidence = Evidence(self._runner.head)
         self._decision: Decision | None = None
         self._plan_check()
 
     def push(self, chunk: Chunk) -> Decision | None:
         """Hear bytes in the stream's encoding, or an int16 or float array. Returns the decision once, as it settles."""
-        buffer = self._buffer
+        buffer, caller, settled = self._buffer, self._caller, None
         if type(chunk) is bytes and len(chunk) < buffer.room:
             buffer.hold(chunk)
             return None
-        if self._decision:
+        if self._decision and not caller.has_prompt:
             buffer.discard(chunk)
             return None
         for block in buffer.push(chunk):
-            try:
-                self._hear(block)
-            except AudioError:
-                self.reset()
-                raise
-            if reason := self._rule.reason_to_stop(self._evidence, self._runner.time_s):
-                return self._settle(decide(self._evidence, self._runner, reason, self._rule.min_confidence))
-            self._plan_check()
-        return None
+            if self._decision:  # A prompt must stay in step, for after a reset.
+                caller.skip(block)
+                continue
+            if reason := self._check(block):
+                settled = self._decision = self._decide(caller, self._evidence, reason)
+                if not caller.has_prompt:
+                    buffer.discard()
+                    break
+            else:
+                self._plan_check()
+        return settled
+
+    def push_prompt(self, chunk: Chunk, *, sample_rate: int | None = None, encoding: str | None = None) -> None:
+        """What is played to the caller, so that its echo gets no label and a caller who barges in still does.
+
+        It plays from now, or when what was pushed before it ends. Its format is the stream's unless given.
+        """
+        self._caller.push_prompt(
+            chunk, encoding or self._encoding, sample_rate or self._sample_rate, self._buffer.waiting
+        )
+
+    def clear_prompt(self) -> None:
+        """The prompt was cut short: what was pushed and has not yet played never will."""
+        self._caller.clear_prompt(self._buffer.waiting)
+
+    @property
+    def prompt_playing(self) -> bool:
+        """Set it while a prompt plays whose audio you do not have."""
+        return self._caller.prompt_playing
+
+    @prompt_playing.setter
+    def prompt_playing(self, is_playing: bool) -> None:
+        self._caller.set_prompt_playing(is_playing, self._buffer.waiting)
+
+    def _check(self, samples: Floats) -> Reason | None:
+        """Calling the network costs more than its rows do, so it waits while a sound is too young to settle."""
+        runner, rule, rows_before = self._runner, self._rule, self._runner.rows_waiting
+        self._hear(samples)
+        most_speech_s = self._evidence.speech_s + runner.rows_waiting * self._row_s
+        is_early = most_speech_s < min(runner.head.stopping.min_speech_s, rule.max_speech_s) - 1e-6
+        if is_early and runner.rows_waiting > rows_before and not rule.reason_to_stop(self._evidence, runner.time_s):
+            return None
+        self._weigh()
+        return rule.reason_to_stop(self._evidence, runner.time_s)
 
     def _hear(self, samples: Floats) -> None:
-        frames = self._runner.process(samples)
-        self._evidence.add(frames)
+        try:
+            self._caller.push(samples)
+        except AudioError:
+            self._caller.skip(samples)
+            self.reset()
+            raise
+
+    def _weigh(self) -> None:
+        frames, self._evidence = self._caller.add_to(self._evidence)
         if self._on_frames is not None and frames.is_kept.any():
             self._on_frames(Trace(frames))
 
+    def _decide(self, caller: Caller, evidence: Evidence, reason: Reason) -> Decision:
+        return decide(evidence, caller.runner, reason, self._rule.min_confidence, caller.faint_s)
+
     def _plan_check(self) -> None:
         heard, rate = self._runner.samples_heard, self._sample_rate
-        gap_s = self._rule.next_check_in_s(self._evidence, heard / rate)
+        gap_s = self._rule.next_check_in_s(self._evidence, heard / rate, self._runner.rows_waiting * self._row_s)
         packets = heard * _PACKETS_PER_S // rate + max(1, math.ceil(gap_s * _PACKETS_PER_S - 1e-6))
         self._buffer.expect(-(-packets * rate // _PACKETS_PER_S) - heard)
-
-    def _settle(self, decision: Decision) -> Decision:
-        self._buffer.discard()
-        self._decision = decision
-        return decision
 
     @property
     def bytes_to_check(self) -> int:
         """No decision can come before this many more bytes, so a server need not wake for fewer. 0 if not known."""
-        return self._buffer.room
+        return 0 if self._decision else self._buffer.room
 
     @property
     def current(self) -> Decision:
@@ -88,18 +135,25 @@ class Stream:
         if self._decision:
             return self._decision
         head = self._runner.head
-        runner, evidence = copy.deepcopy((self._runner, self._evidence), {id(head): head})
-        evidence.add(runner.process(self._buffer.peek()))
-        return decide(evidence, runner, "end", self._rule.min_confidence)
+        caller, evidence = copy.deepcopy((self._caller, self._evidence), {id(head): head})
+        caller.push(self._buffer.peek())
+        return self._decide(caller, caller.add_to(evidence)[1], "end")
 
     def finish(self) -> Decision:
         """The decision that settled, or else the best one on all that was pushed. It stays until `reset`."""
-        if self._decision:
-            return self._decision
-        self._hear(self._buffer.peek())
-        return self._settle(decide(self._evidence, self._runner, "end", self._rule.min_confidence))
+        if not self._decision:
+            self._hear(self._take_waiting())
+            self._weigh()
+            self._decision = self._decide(self._caller, self._evidence, "end")
+        return self._decision
 
     def reset(self) -> None:
-        """Listen afresh, as after the IVR's own prompt. A sample cut by the last chunk is completed by the next."""
-        self._buffer.discard()
+        """Listen afresh, as for the next answer. A sample cut by the last chunk is completed by the next."""
+        self._caller.skip(self._take_waiting())
+        self._caller.restart(self._open_runner(self._sample_rate))
         self._start()
+
+    def _take_waiting(self) -> Floats:
+        samples = self._buffer.peek()
+        self._buffer.discard()
+        return samples

@@ -10,7 +10,7 @@ ROW = 240
 
 
 def row_powers(samples):
-    return np.square(samples[: len(samples) // ROW * ROW]).reshape(-1, ROW).mean(axis=1)
+    return np.square(np.lib.stride_tricks.sliding_window_view(samples, 205)[::ROW]).mean(axis=1)
 
 
 def loud_rows(samples):

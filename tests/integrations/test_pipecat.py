@@ -2,6 +2,8 @@ import asyncio
 
 import pytest
 
+from tests.integrations.support import EchoingPhone, pcm
+from tests.scenes import at_level
 from tests.telephony.support import code_blocks, library_decision, voice
 
 frames = pytest.importorskip("pipecat.frames.frames")
@@ -62,3 +64,67 @@ def test_the_documented_handler(label, told):
     )
     assert hints == [label or "unknown"]
     assert [message["content"].split()[-2] for message in messages] == told
+
+
+def call(phone, speech, *processors):
+    """A pipeline that ends in a real output transport, which says `speech`. Returns the frames that reach its end."""
+    from pipecat.pipeline.pipeline import Pipeline
+    from pipecat.processors.frame_processor import FrameProcessor
+    from pipecat.tests.utils import run_test
+    from pipecat.transports.base_output import BaseOutputTransport
+    from pipecat.transports.base_transport import TransportParams
+
+    arrived = asyncio.Event()
+
+    async def send_packet():
+        arrived.clear()
+        await microphone.push_frame(frames.InputAudioRawFrame(phone.next_packet(), 16000, 1))
+        await arrived.wait()
+
+    class Speaker(BaseOutputTransport):
+        async def start(self, frame):
+            await super().start(frame)
+            await self.set_transport_ready(frame)
+
+        async def process_frame(self, frame, direction):
+            await super().process_frame(frame, direction)
+            if isinstance(frame, frames.InputAudioRawFrame):
+                arrived.set()
+
+        async def write_audio_frame(self, frame):
+            phone.play(frame.audio)
+            while phone.is_playing:  # As a WebSocket transport does, it returns once the audio has played.
+                await send_packet()
+            return True
+
+    class Microphone(FrameProcessor):
+        has_spoken = asyncio.Event()
+
+        async def process_frame(self, frame, direction):
+            await super().process_frame(frame, direction)
+            if isinstance(frame, frames.BotStoppedSpeakingFrame):
+                self.has_spoken.set()
+            if isinstance(frame, frames.EndFrame):
+                await self.has_spoken.wait()
+                while not phone.has_ended:
+                    await send_packet()
+            await self.push_frame(frame, direction)
+
+    microphone = Microphone()
+    speaker = Speaker(
+        TransportParams(audio_out_enabled=True, audio_out_sample_rate=16000, audio_out_end_silence_secs=0)
+    )
+    said = [frames.TTSAudioRawFrame(pcm(at_level(speech, -20), 16000), 16000, 1), frames.TTSStoppedFrame()]
+    pipeline = Pipeline([microphone, *processors, speaker])
+    return asyncio.run(asyncio.wait_for(run_test(pipeline, frames_to_send=said), 60))[0]
+
+
+@pytest.mark.parametrize(
+    ("caller", "onset_s", "label"), [(None, 0, "unknown"), ("male", 1.2, "male"), ("male", 4.5, "male")]
+)
+def test_the_bot_is_not_taken_for_the_user(voices, caller, onset_s, label):
+    from rtmeta.integrations.pipecat import VoiceHintProcessor
+
+    call(EchoingPhone(voices.get(caller), onset_s), voices["female"][:32000], processor := VoiceHintProcessor())
+    assert processor.tap.hint.label == label
+    assert not caller or onset_s < processor.tap.hint.time_s < onset_s + 2
