@@ -110,7 +110,8 @@ def test_a_bad_file_gets_one_line_and_the_others_go_on(start, recordings, voices
 def test_a_bad_option_gets_one_line(run_here, command, options, cause):
     model = model_path("lin2003").read_bytes()
     Path("cut.onnx").write_bytes(model[:900])
-    Path("later.onnx").write_bytes(re.sub(rb'"format_version": \d', b'"format_version": 9', model))
+    unchecked = model.replace(b"rtmeta.checksum", b"others.checksum")
+    Path("later.onnx").write_bytes(re.sub(rb'"format_version": \d', b'"format_version": 9', unchecked))
     status, _, complaints = run_here(command, "male.wav", *options)
     assert status == 1
     assert len(complaints) == 1 and cause in complaints[0]
