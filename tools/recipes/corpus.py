@@ -19,8 +19,9 @@ import soxr
 from rtmeta.core.compiled import Floats
 from rtmeta.core.resample import RATE_HZ
 from rtmeta.data.lines import Surroundings
-from tools.recipes.teachers import WIDE_HZ
+from rtmeta.data.signals import unit_level
 
+WIDE_HZ = 16000
 _Result = TypeVar("_Result")
 
 # Encoder options, and the container that carries the result.
@@ -50,6 +51,22 @@ class Clip:
         """At 16 kHz."""
         return self.pcm * np.float32(1 / 32768)
 
+    def narrow(self, speed: float = 1.0) -> Floats:
+        """At 8 kHz and unit level. Another speed makes another voice."""
+        return unit_level(soxr.resample(self.samples, WIDE_HZ * speed, RATE_HZ))
+
+
+@dataclass(frozen=True, eq=False)
+class Person:
+    corpus: str
+    gender: str
+    sessions: list[list[Clip]]
+    """LibriSpeech names its chapters. Elsewhere a person was recorded once."""
+
+    @property
+    def clips(self) -> list[Clip]:
+        return [clip for session in self.sessions for clip in session]
+
 
 def through_ffmpeg(options: str, container: str, samples: Floats) -> Floats:
     raw, data = ["-f", "f32le", "-ar", str(RATE_HZ), "-ac", "1"], samples.astype("<f4").tobytes()
@@ -61,6 +78,10 @@ def through_ffmpeg(options: str, container: str, samples: Floats) -> Floats:
 def _read(path: Path, rate_hz: int) -> Floats:
     samples, native_hz = soundfile.read(path, dtype="float32", always_2d=True)
     return soxr.resample(samples.mean(axis=1), native_hz, rate_hz)
+
+
+def _by_speaker(pair: tuple[dict[str, str], Clip]) -> tuple[str, ...]:
+    return tuple(pair[0][column] for column in ("corpus", "speaker", "path"))
 
 
 @dataclass(frozen=True)
@@ -105,6 +126,13 @@ class Corpus:
             return [load(rows) for rows in groups.values()]
 
         return self.cached(f"{folder}-{split}", make)
+
+    def people(self, split: str) -> list[Person]:
+        found = defaultdict(lambda: defaultdict(list))
+        for row, clip in sorted(zip(self.rows("speech", split), self.clips(split), strict=True), key=_by_speaker):
+            chapter = row["path"].split("-")[1] if clip.corpus == "librispeech" else ""
+            found[clip.corpus, clip.speaker, clip.gender][chapter].append(clip)
+        return [Person(name, gender, list(sessions.values())) for (name, _, gender), sessions in found.items()]
 
     def _sounds(self, split: str, kind: str) -> list[Floats]:
         rows = [row for row in self.rows("nonspeech", split) if row["kind"] == kind]

@@ -14,8 +14,8 @@ from torch.nn import functional
 
 from rtmeta.core.compiled import Floats
 from rtmeta.core.model import open_session
+from tools.recipes.corpus import WIDE_HZ
 
-WIDE_HZ = 16000
 Encoder = Callable[[Tensor], Tensor]
 _WHISPER_LAYERS = 4  # Later layers keep the words and lose the voice.
 _SILERO_HOP, _SILERO_CONTEXT = 512, 64

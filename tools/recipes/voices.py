@@ -6,7 +6,7 @@ from scipy.signal import lfilter
 
 from rtmeta.core.compiled import Floats, kernel
 from rtmeta.core.resample import RATE_HZ
-from tools.recipes.teachers import WIDE_HZ
+from tools.recipes.corpus import WIDE_HZ
 
 PITCH_HOP = WIDE_HZ // 100
 _UNVOICED_PERIOD = 80

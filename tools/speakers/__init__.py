@@ -1,0 +1,1 @@
+"""Fit and measure what tells speakers apart."""
