@@ -29,6 +29,7 @@ from rtmeta.tasks.segments import Segment, same_timeline
 from rtmeta.tasks.stream import Stream
 from rtmeta.tasks.timeline import DEFAULTS, Segmenter, Settings
 from rtmeta.tasks.tracker import Tracker
+from rtmeta.tasks.turns import diarize_channels
 from rtmeta.tasks.votes import Evidence, Trace
 
 
@@ -191,8 +192,12 @@ class Engine:
         channel: int | None = None,
         downmix: bool = False,
         min_confidence: float | None = None,
+        diarize: bool = False,
+        max_speakers: int | None = None,
     ) -> list[Segment]:
         """The timeline of each channel in turn, or of the one asked for. Channels with the same sound count as one.
+
+        With `diarize`, each stretch of speech has a `speaker`, of whom a channel has up to `max_speakers`, or else 8.
 
         >>> [segment.label for segment in Engine().segment("examples/clips/male.wav") if segment.label != "non-speech"]
         ['male']
@@ -200,7 +205,11 @@ class Engine:
         settings = DEFAULTS
         if min_confidence is not None:
             settings = replace(settings, min_confidence=self.min_confidence(min_confidence))
+        if max_speakers is not None and not diarize:
+            raise OptionError("max_speakers is for diarize=True")
         with _opened(source, sample_rate, encoding, downmix) as recording:
+            if diarize:
+                return diarize_channels(recording, channel, self.runner, max_speakers, settings.min_confidence)
             timelines: dict[int, list[Segment]] = {number: [] for number in recording.select(channel)}
             segmenters = {
                 number: self.segmenter(recording.sample_rate, timeline.append, channel=number, settings=settings)

@@ -17,6 +17,8 @@ class TimelineMaker(LoadsLazily):
     channel: int | None = None
     downmix: bool = False
     min_confidence: float | None = None
+    diarize: bool = False
+    max_speakers: int | None = None
 
     @cached_property
     def engine(self) -> Engine:
@@ -31,4 +33,6 @@ class TimelineMaker(LoadsLazily):
             channel=self.channel,
             downmix=self.downmix,
             min_confidence=self.min_confidence,
+            diarize=self.diarize,
+            max_speakers=self.max_speakers,
         )

@@ -1,9 +1,9 @@
-"""A timeline as a bar per channel."""
+"""A timeline as a bar per channel, in which each speaker has a lane."""
 
 from collections.abc import Sequence
 from pathlib import Path
 
-from rtmeta.reports.canvas import label_colours, saved_figure
+from rtmeta.reports.canvas import label_colours, line_colour, saved_figure
 from rtmeta.tasks.segments import Segment, by_channel, speaking_shares
 
 
@@ -13,11 +13,13 @@ def plot_timeline(segments: Sequence[Segment], labels: Sequence[str], title: str
         panels = figure.subplots(max(1, len(timelines)), sharex=True, squeeze=False)[:, 0]
         for axes, (channel, timeline) in zip(panels, timelines.items(), strict=False):
             shares = speaking_shares(timeline)
-            for share in shares:
-                bars = [(s.start_s, s.end_s - s.start_s) for s in timeline if s.label == share.label]
-                axes.broken_barh(
-                    bars, (0, 1), color=colours[share.label], lw=0, label=f"{share.label} {share.share:.0%}"
-                )
+            for number, share in enumerate(shares):
+                voice = share.speaker, share.label
+                bars = [(s.start_s, s.end_s - s.start_s) for s in timeline if (s.speaker, s.label) == voice]
+                lane = (1 - (number + 1) / len(shares), 1 / len(shares)) if share.speaker else (0, 1)
+                colour = line_colour(number) if share.speaker else colours[share.label]
+                name = ", ".join(filter(None, voice))
+                axes.broken_barh(bars, lane, color=colour, lw=0, label=f"{name} {share.share:.0%}")
             axes.set(xlim=(0, timeline[-1].end_s), ylim=(0, 1), yticks=[], ylabel=f"channel {channel}")
             if shares:
                 axes.legend(loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)

@@ -25,13 +25,21 @@ class TimelineFormat:
     """
 
     def __init__(
-        self, kind: str, paths: Sequence[str], labels: Sequence[str], *, only_shares: bool, with_paths: bool
+        self,
+        kind: str,
+        paths: Sequence[str],
+        labels: Sequence[str],
+        *,
+        only_shares: bool,
+        with_paths: bool,
+        with_speakers: bool = False,
     ) -> None:
         if only_shares and kind not in ("table", "json", "csv"):
             raise OptionError(f"shares come as table, json or csv, not {kind!r}")
         if kind == "textgrid" and len(paths) > 1:
             raise OptionError(f"a TextGrid holds one recording, not {len(paths)}")
         self._kind, self._only_shares, self._with_paths = kind, only_shares, with_paths
+        self._left_out = "" if with_speakers or kind == "json" else "speaker"
         self._path_width = min(_MAX_PATH_WIDTH, max(map(len, [*paths, _TOTAL])))
         self._label_width = max(map(len, [*labels, UNKNOWN, NON_SPEECH]))
         self._stems = Counter(PurePath(path).stem for path in paths if kind == "rttm")
@@ -51,7 +59,8 @@ class TimelineFormat:
 
     def ending(self) -> str:
         if self._kind == "csv" and not self._columns:
-            return csv_lines([[field.name for field in fields(Share if self._only_shares else Segment)]])
+            columns = [field.name for field in fields(Share if self._only_shares else Segment)]
+            return csv_lines([[column for column in columns if column != self._left_out]])
         if self._only_shares:
             text = self._text(self._totals())
         else:
@@ -59,7 +68,8 @@ class TimelineFormat:
         return text + "No speech.\n" * (self._kind == "table" and not self._shares)
 
     def _records(self, path: str, items: Iterable[Segment | Share]) -> list[_Record]:
-        return [({"path": path} if self._with_paths else {}) | asdict(item) for item in items]
+        cells = ({key: value for key, value in asdict(item).items() if key != self._left_out} for item in items)
+        return [({"path": path} if self._with_paths else {}) | record for record in cells]
 
     def _totals(self) -> list[_Record]:
         seconds: dict[str, float] = defaultdict(float)
@@ -67,10 +77,8 @@ class TimelineFormat:
             if self._with_paths and share["speech_s"]:
                 seconds[share["label"]] += share["speech_s"]
         total_s = sum(seconds.values())
-        return [
-            {"path": _TOTAL, "channel": None, "label": label, "speech_s": round(time_s, 3), "share": time_s / total_s}
-            for label, time_s in sorted(seconds.items())
-        ]
+        totals = (Share(0, label, round(time_s, 3), time_s / total_s) for label, time_s in sorted(seconds.items()))
+        return [record | {"channel": None} for record in self._records(_TOTAL, totals)]
 
     def _text(self, records: Sequence[_Record]) -> str:
         """Under a header, if these are the first of their kind."""
@@ -86,7 +94,13 @@ class TimelineFormat:
         return csv_lines(rows) if self._kind == "csv" else "".join(map(self._table_line, rows))
 
     def _table_line(self, cells: Sequence[Any]) -> str:
-        specs = {"path": f"<{self._path_width}", "label": f"<{self._label_width}", "channel": ">7", "share": ">6"}
+        specs = {
+            "path": f"<{self._path_width}",
+            "label": f"<{self._label_width}",
+            "channel": ">7",
+            "speaker": "<12",
+            "share": ">6",
+        }
         texts = (format(cell, specs.get(column, ">10")) for column, cell in zip(self._columns, cells, strict=True))
         return printable("  ".join(texts)).rstrip() + "\n"
 
@@ -95,11 +109,12 @@ def _readable(record: _Record) -> _Record:
     """A table's cells, by its headings."""
     cells = {"path": record["path"]} if "path" in record else {}
     cells["channel"], label = "" if record["channel"] is None else record["channel"], record["label"]
+    voice = ({"speaker": record["speaker"] or ""} if "speaker" in record else {}) | {"label": label}
     if "share" in record:
-        return cells | {"label": label, "speaking": _clock(record["speech_s"]), "share": f"{record['share']:.1%}"}
+        return cells | voice | {"speaking": _clock(record["speech_s"]), "share": f"{record['share']:.1%}"}
     times = {"start": _clock(record["start_s"]), "end": _clock(record["end_s"])}
     confidence, sound = ("", record["sound"]) if label == NON_SPEECH else (percent(record["confidence"]), "")
-    return cells | times | {"label": label, "confidence": confidence, "sound": sound}
+    return cells | times | voice | {"confidence": confidence, "sound": sound}
 
 
 def _clock(seconds: float) -> str:
@@ -111,7 +126,7 @@ def _as_rttm(segments: Sequence[Segment], recording: str) -> str:
     """NIST's RTTM lists speech only, counts channels from 1, and has no way to quote a space."""
     return "".join(
         f"SPEAKER {_one_word(recording)} {s.channel + 1} {s.start_s:.3f} {s.end_s - s.start_s:.3f} "
-        f"<NA> <NA> {_one_word(s.label)} {s.confidence:.4f} <NA>\n"
+        f"<NA> <NA> {_one_word(s.speaker or s.label)} {s.confidence:.4f} <NA>\n"
         for s in segments
         if s.label != NON_SPEECH
     )
@@ -131,7 +146,7 @@ def _as_textgrid(segments: Sequence[Segment]) -> str:
         about = ['class = "IntervalTier"', f'name = "channel {channel}"', *span, f"intervals: size = {len(timeline)}"]
         lines += [f"    item [{tier}]:", *(" " * 8 + line for line in about)]
         for number, segment in enumerate(timeline, 1):
-            text = segment.label.replace('"', '""')
+            text = (f"{segment.speaker} ({segment.label})" if segment.speaker else segment.label).replace('"', '""')
             about = [f"xmin = {segment.start_s}", f"xmax = {segment.end_s}", f'text = "{text}"']
             lines += [f"        intervals [{number}]:", *(" " * 12 + line for line in about)]
     return "\n".join(lines) + "\n"

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from rtmeta.audio.channels import similar_speech
@@ -24,6 +24,8 @@ class Segment:
     channel: int = 0
     sound: Sound = field(default="speech", compare=False, kw_only=True)
     """What a "non-speech" stretch holds. Silence is under -50 dBFS, and noise is any other sound but music."""
+    speaker: str | None = field(default=None, kw_only=True)
+    """With `diarize`: "speaker_1" and so on, in order of speaking, or an enrolled name. None for non-speech."""
 
 
 @dataclass(frozen=True)
@@ -33,29 +35,37 @@ class Share:
     speech_s: float
     share: float
     """Of the channel's speaking time, which includes "unknown"."""
+    speaker: str | None = None
+
+
+def _in_order(total: tuple[tuple[str | None, str], float]) -> str:
+    """Speakers stay in order of speaking."""
+    speaker, label = total[0]
+    return "" if speaker else label
 
 
 def speaking_shares(segments: Iterable[Segment]) -> list[Share]:
-    """Each label's part of the speaking time, per channel.
+    """Each label's part of the speaking time, per channel; or each speaker's, in a timeline that has them.
 
     >>> talk = [Segment(0, 3, "female", 0.99), Segment(3, 9, "non-speech", 0.5), Segment(9, 10, "male", 0.97)]
     >>> [(share.label, share.share) for share in speaking_shares(talk)]
     [('female', 0.75), ('male', 0.25)]
     """
-    seconds: dict[int, dict[str, float]] = defaultdict(lambda: defaultdict(float))
+    seconds: dict[int, dict[tuple[str | None, str], float]] = defaultdict(lambda: defaultdict(float))
     for segment in segments:
         if segment.label != NON_SPEECH:
-            seconds[segment.channel][segment.label] += segment.end_s - segment.start_s
+            seconds[segment.channel][segment.speaker, segment.label] += segment.end_s - segment.start_s
     return [
-        Share(channel, label, round(speech_s, 3), speech_s / sum(by_label.values()))
+        Share(channel, label, round(speech_s, 3), speech_s / sum(by_label.values()), speaker)
         for channel, by_label in sorted(seconds.items())
-        for label, speech_s in sorted(by_label.items())
+        for (speaker, label), speech_s in sorted(by_label.items(), key=_in_order)
     ]
 
 
 def same_timeline(first: Iterable[Segment], second: Iterable[Segment]) -> bool:
     """Whether two channels give each label about the same time."""
-    one, other = ({share.label: share.speech_s for share in speaking_shares(side)} for side in (first, second))
+    unnamed = ([replace(segment, speaker=None) for segment in side] for side in (first, second))
+    one, other = ({share.label: share.speech_s for share in speaking_shares(side)} for side in unnamed)
     return all(similar_speech(one.get(label, 0), other.get(label, 0)) for label in one | other)
 
 

@@ -69,7 +69,10 @@ def assemble(
     voices = [spoken(max(person.sessions, key=len)[:16]) for person in people]
     plan = list(_plan(random, voices, int(seconds / HOP_S), overlap_share))
     length = max(at + hops for _, at, hops, _ in plan) + 30
-    tracks, is_speaking = np.zeros((len(people), length, HOP_SAMPLES), np.float32), np.zeros((len(people), length), bool)
+    tracks, is_speaking = (
+        np.zeros((len(people), length, HOP_SAMPLES), np.float32),
+        np.zeros((len(people), length), bool),
+    )
     for speaker, at, hops, start in plan:
         said = voices[speaker].samples.reshape(-1, HOP_SAMPLES)[start : start + hops]
         tracks[speaker, at : at + hops] = said * gain(random.normal(0, 1.5))

@@ -28,6 +28,10 @@ def command(
     shares: Annotated[
         bool, typer.Option("--shares", help="Give only each label's share of the speaking time.")
     ] = False,
+    diarize: Annotated[bool, typer.Option("--diarize", help="Tell the speakers apart: who spoke when.")] = False,
+    max_speakers: Annotated[
+        int | None, typer.Option(help="The most speakers on a channel, by default 8. It implies --diarize.")
+    ] = None,
     out: Annotated[Path | None, typer.Option(help="Write to this file, in the format that its name implies.")] = None,
     plot: Annotated[Path | None, typer.Option(help="Also draw one file's timeline, to a PNG, SVG or PDF.")] = None,
     channel: options.Channel = None,
@@ -41,7 +45,9 @@ def command(
     from rtmeta.cli.batch import Batch
     from rtmeta.cli.timelines import TimelineMaker
     from rtmeta.core.pcm import bytes_per_sample
+    from rtmeta.core.resample import RATE_HZ
     from rtmeta.reports.timeline_formats import TimelineFormat
+    from rtmeta.tasks.turns import Diarizer
 
     # What can be refused is refused before the work, which uses a pipe up.
     implied = _FORMAT_BY_SUFFIX.get(out.suffix.lower() if out else "", "table")
@@ -52,14 +58,19 @@ def command(
 
         plot_format(plot)
         check_output(plot, Kind.PLOT, [*paths, model, out])
-    maker = TimelineMaker(model, rate, encoding, channel, downmix, min_confidence)
+    diarize = diarize or max_speakers is not None
+    maker = TimelineMaker(model, rate, encoding, channel, downmix, min_confidence, diarize, max_speakers)
+    if diarize:
+        Diarizer(maker.engine.runner(RATE_HZ), max_speakers)
     maker.engine.min_confidence(min_confidence)
     bytes_per_sample(encoding or "s16le")
     batch = Batch(paths, jobs)
     if plot and len(batch.files) != 1:
         raise OptionError(f"--plot draws one file, not {len(batch.files)}")
     with_paths = len(paths) > 1 or batch.files != paths
-    timelines = TimelineFormat(kind, batch.files, maker.engine.labels, only_shares=shares, with_paths=with_paths)
+    timelines = TimelineFormat(
+        kind, batch.files, maker.engine.labels, only_shares=shares, with_paths=with_paths, with_speakers=diarize
+    )
 
     segments = None
     with atomic_write(out, inputs=[*batch.files, model]) if out else nullcontext(sys.stdout) as file:

@@ -1,0 +1,90 @@
+from itertools import pairwise
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import rtmeta
+from rtmeta.tasks.turns import Diarizer
+
+RATE = 8000
+
+
+@pytest.fixture(scope="module")
+def engine():
+    return rtmeta.Engine()
+
+
+@pytest.fixture(scope="module")
+def talk(voices):
+    """Woman, man, woman, man, with the middle of each turn in seconds."""
+    turns = [voices["female"], voices["male"]] * 2
+    ends_s = np.cumsum([len(turn) for turn in turns]) / RATE
+    return np.concatenate(turns), (ends_s + np.append(0, ends_s[:-1])) / 2
+
+
+def speaker_at(segments, time_s):
+    return next(segment.speaker for segment in segments if segment.start_s <= time_s < segment.end_s)
+
+
+def test_returning_speakers_keep_their_names_and_one_label(engine, talk):
+    segments = engine.segment(talk[0], sample_rate=RATE, diarize=True)
+    assert [speaker_at(segments, time_s) for time_s in talk[1]] == ["speaker_1", "speaker_2"] * 2
+    shares = rtmeta.speaking_shares(segments)
+    assert [(share.speaker, share.label) for share in shares] == [("speaker_1", "female"), ("speaker_2", "male")]
+    assert [share.share for share in shares] == pytest.approx([0.5, 0.5], abs=0.1)
+
+
+def test_the_maximum_is_no_demand(engine, voices, talk):
+    def count(samples, most):
+        return len(
+            {s.speaker for s in engine.segment(samples, sample_rate=RATE, diarize=True, max_speakers=most)} - {None}
+        )
+
+    assert [count(voices["male"], 4), count(talk[0], 1), count(talk[0], 4)] == [1, 1, 2]
+
+
+def test_an_interjection_is_kept(engine, voices):
+    woman, pause = voices["female"], np.zeros(RATE // 4, np.float32)
+    word = max(np.array_split(voices["male"], 8), key=lambda part: np.median(np.abs(part)))
+    samples = np.concatenate([voices["male"], woman, pause, word, pause, woman])
+    segments = engine.segment(samples, sample_rate=RATE, diarize=True, max_speakers=2)
+    assert speaker_at(segments, (len(voices["male"]) + len(woman)) / RATE + 0.6) == "speaker_1"
+
+
+def test_each_channel_has_speakers_of_its_own(engine, voices):
+    size = min(map(len, voices.values()))
+    stereo = np.column_stack([voice[:size] for voice in voices.values()])
+    shares = rtmeta.speaking_shares(engine.segment(stereo, sample_rate=RATE, diarize=True))
+    assert [(share.channel, share.speaker) for share in shares] == [(0, "speaker_1"), (1, "speaker_2")]
+
+
+@settings(max_examples=25)
+@given(st.lists(st.tuples(st.sampled_from(["female", "male", ""]), st.integers(1, 3 * RATE)), min_size=1, max_size=6))
+def test_any_timeline_is_whole_and_does_not_depend_on_the_blocks(engine, voices, parts):
+    samples = np.concatenate([voices[name][-size:] if name else np.zeros(size, np.float32) for name, size in parts])
+    timelines = []
+    for pieces in (1, 7):
+        diarizer = Diarizer(engine.runner(RATE), 3)
+        for piece in np.array_split(samples, pieces):
+            diarizer.hear(piece)
+        timelines.append([(s.start_s, s.end_s, s.speaker, s.label) for s in diarizer.timeline(0, 0.7)])
+    assert timelines[0] == timelines[1]
+    edges = [0, *(time_s for segment in timelines[0] for time_s in segment[:2]), round(len(samples) / RATE, 3)]
+    assert edges[::2] == edges[1::2] and all(start < end for start, end in pairwise(edges[::2]))
+    assert all((speaker is None) == (label == "non-speech") for *_, speaker, label in timelines[0])
+
+
+@pytest.mark.parametrize(
+    ("model", "options", "cause"),
+    [
+        ("gender", {"diarize": True, "max_speakers": 0}, "from 1 to"),
+        ("gender", {"diarize": True, "max_speakers": 2.5}, "whole number"),
+        ("gender", {"max_speakers": 2}, "diarize"),
+        ("lin2003", {"diarize": True}, "no speaker embedding"),
+    ],
+)
+def test_what_cannot_be_done_is_refused(voices, model, options, cause):
+    with pytest.raises(rtmeta.OptionError, match=cause):
+        rtmeta.Engine(model).segment(voices["male"], sample_rate=RATE, **options)

@@ -1,0 +1,75 @@
+"""Fit models/turns.npz to the default model's embedding: the projection on `train`, and the rest on `dev`."""
+
+from collections.abc import Callable, Sequence
+from itertools import product
+from typing import TypeVar
+
+import numpy as np
+from scipy.linalg import eigh
+
+from rtmeta.core.compiled import Floats
+from rtmeta.tasks.clustering import Clustering, totals_by
+from rtmeta.tasks.turns import DEFAULT_MAX_SPEAKERS
+from rtmeta.tasks.voices import VOICE_SPACE_PATH, VoiceSpace
+from tools.recipes.corpus import Corpus, recipe_parser
+from tools.speakers.conversations import conversations
+from tools.speakers.trials import SIZES, Trial, confused_share, hear
+
+_Setting = TypeVar("_Setting")
+_WINDOW_BLOCKS = 8
+_RIDGE, _EMPHASIS = 0.15, 0.2
+
+
+def _with_ridge(covariance: np.ndarray) -> np.ndarray:
+    return covariance + _RIDGE * covariance.diagonal().mean() * np.eye(len(covariance))
+
+
+def fit_projection(trials: Sequence[Trial]) -> Floats:
+    """Linear discriminant analysis of the two speakers in each conversation, who share its line."""
+    deviations, differences = [], []
+    for trial in trials:
+        blocks, means = trial.blocks, []
+        for alone_s in trial.alone_s.T:
+            if len(own := np.flatnonzero(alone_s > 0.7 * blocks.speech_s)) > 2 * _WINDOW_BLOCKS:
+                window = np.arange(len(own)) // _WINDOW_BLOCKS
+                sums, speech_s = totals_by(blocks.embeddings[own], window), np.bincount(window, blocks.speech_s[own])
+                means.append(sums.sum(axis=0) / speech_s.sum())
+                deviations.append((sums - np.outer(speech_s, means[-1])) / np.sqrt(speech_s)[:, None])
+        differences += [means[0] - means[1]] if len(means) == 2 else []
+    between, within = np.cov(np.transpose(differences)) / 2, np.cov(np.concatenate(deviations).T)
+    ratios, axes = eigh(_with_ridge(between), _with_ridge(within))
+    projection = axes * (ratios / (1 + ratios)) ** _EMPHASIS
+    lengths = [np.linalg.norm(t.blocks.embeddings @ projection, axis=1) / t.blocks.speech_s for t in trials]
+    return (projection / np.median(np.concatenate(lengths))).astype(np.float32)
+
+
+def _best(settings: Sequence[_Setting], loss: Callable[[_Setting], float]) -> _Setting:
+    losses = list(map(loss, settings))
+    print(f"{settings[np.argmin(losses)]}: {min(losses):.3f}, and at worst {max(losses):.3f}")
+    return settings[np.argmin(losses)]
+
+
+def tune_clustering(trials: Sequence[Trial], projection: Floats) -> Clustering:
+    def confusion(clustering: Clustering, is_count_known: bool) -> float:
+        space = VoiceSpace(projection, clustering)
+        limits = (trial.size if is_count_known else DEFAULT_MAX_SPEAKERS for trial in trials)
+        return np.mean(
+            [confused_share(t, t.blocks.speakers(space, most)) for t, most in zip(trials, limits, strict=True)]
+        )
+
+    first = _best([Clustering(20, cost, np.inf, 0) for cost in (1, 1.5, 2, 3)], lambda each: confusion(each, True))
+    grid = product((0.7, 0.75, 0.8, 0.85, 0.9, 0.95), (0.4, 0.8, 1.4))
+    settings = [first._replace(same_cosine=cosine, noise_s=noise_s) for cosine, noise_s in grid]
+    return _best(settings, lambda each: confusion(each, True) + confusion(each, False))
+
+
+def main() -> None:
+    args = recipe_parser(__doc__).parse_args()
+    corpus = Corpus(args.data, args.cache)
+    projection = fit_projection(hear(conversations(corpus, "train", [2] * 200, overlap_share=0)))
+    clustering = tune_clustering(hear(conversations(corpus, "dev", SIZES)), projection)
+    np.savez(VOICE_SPACE_PATH, projection=projection, clustering=clustering)
+
+
+if __name__ == "__main__":
+    main()
