@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-from rtmeta.core.decision import DEFAULT_MAX_SPEECH_S
+from rtmeta.core.decision import DEFAULT_MAX_SPEECH_S, DEFAULT_MIN_LEVEL_DB
 from rtmeta.core.errors import OptionError
 
 MAX_DEADLINE_S = 3600
@@ -22,7 +22,9 @@ class CallOptions:
     no_speech_timeout_s: float = 30.0
     deadline_s: float = 10.0
     """By the clock, whether or not audio comes, from the start of the call or the end of the prompt."""
+    min_level_db: float = DEFAULT_MIN_LEVEL_DB
     prompt_playing: bool = False
+    after_prompt: bool = False
     end_on_key: bool | None = None
     """None is the protocol's own."""
     stereo: bool = False
@@ -38,6 +40,7 @@ RANGES = {
     "max_speech_s": (0.01, MAX_DEADLINE_S),
     "no_speech_timeout_s": (0.01, MAX_DEADLINE_S),
     "deadline_s": (0.01, MAX_DEADLINE_S),
+    "min_level_db": (-200, 0),
     "wait": (0, MAX_WAIT_S),
 }
 

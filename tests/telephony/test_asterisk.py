@@ -33,7 +33,7 @@ def outcomes(server, voices):
             example += ["--rtp={}:{}".format(*server.address("rtp"))]
             assert pbx.start(example, stdout=subprocess.PIPE).stdout.readline() == b"Waiting for calls\n"
 
-            pbx.call("rtmeta", "tap", "afterlong", Phone(man, LONG_PROMPT_S + 0.5, echo_db=-100), "long")
+            pbx.call("rtmeta", "tap", "afterlong", Phone(man, LONG_PROMPT_S + 0.5), "long")
             for way in DIALPLANS:
                 pbx.call("hung", way, "midway", Phone())
             wait_until(lambda: f"rtmeta_calls_active {len(DIALPLANS)}.0" in hanging.request("/metrics")[1])
@@ -44,6 +44,12 @@ def outcomes(server, voices):
                 pbx.call("down", way, "female", Phone(woman))
             pbx.call("rtmeta", "tap", "keyoverprompt", Phone(key_at_s=1.5), "long")
             pbx.call("down", "tap", "keyoverprompt", Phone(key_at_s=1.5), "long")
+            pbx.wait_for_room()
+            pbx.call("rtmeta", "tap", "echo", Phone(echo_db=-15), "short")
+            pbx.call("patient", "tap", "afterecho", Phone(man, 3, echo_db=-15), "short")
+            pbx.call("patient", "tap", "bargein", Phone(man, 1.5, echo_db=-15), "short")
+            for way in ("audiosocket", "websocket"):
+                pbx.call("rtmeta", way, "echo", Phone(echo_db=-10, echo_delay_s=0.45), question="short")
             for way in WAYS:
                 pbx.wait_for_room()
                 site = "rtmeta" if way == "ari" else "patient"
@@ -84,6 +90,16 @@ def test_a_key_ends_the_taps_prompt(outcomes, site):
 @pytest.mark.parametrize("way", WAYS)
 def test_a_phone_that_sends_nothing_in_silence_is_waited_for(outcomes, way):
     assert outcomes["rtmeta", way, "late"].label == "male"
+
+
+@pytest.mark.parametrize("way", ["tap", "audiosocket", "websocket"])
+def test_a_womans_prompt_that_echoes_loudly_gets_no_label(outcomes, way):
+    assert (outcomes["rtmeta", way, "echo"].label, outcomes["rtmeta", way, "echo"].error) == ("unknown", "")
+
+
+@pytest.mark.parametrize("name", ["afterecho", "bargein"])
+def test_a_man_is_heard_after_that_prompt_or_over_it(outcomes, name):
+    assert outcomes["rtmeta", "tap", name].label == "male"
 
 
 def test_the_deadline_starts_when_the_prompt_ends(outcomes):

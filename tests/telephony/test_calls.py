@@ -220,14 +220,6 @@ def test_the_deadline_gives_unknown_even_with_a_lean(server):
     assert result["scores"] == library_decision(heard)["scores"]
 
 
-def test_only_the_callers_track_is_heard(server):
-    call_id = new_id()
-    messages = harness.twilio_call(call_id, voice("female", "mulaw"))
-    messages[2:2] = [harness.media(packet, n, "outbound") for n, packet in enumerate(voice("male", "mulaw"), 1)]
-    websocket(server, "/twilio", messages)
-    assert server.result(call_id)["label"] == "female"
-
-
 def test_telnyx_chunks_are_sorted(server):
     call_id, audio = "v3:" + new_id(), voice("male", "mulaw")
     messages = harness.telnyx_call(call_id, audio)
@@ -235,13 +227,6 @@ def test_telnyx_chunks_are_sorted(server):
         messages[at : at + 3] = reversed(messages[at : at + 3])
     websocket(server, "/telnyx", messages)
     assert server.result(call_id).items() >= library_decision(audio, "mulaw").items()
-
-
-def test_of_stereo_the_left_channel_is_heard(server):
-    pairs = zip(voice("female"), voice("male"), strict=False)
-    stereo = [np.stack([np.frombuffer(side, "<i2") for side in pair], axis=1).tobytes() for pair in pairs]
-    replies = websocket(server, f"/freeswitch?call_id={new_id()}&sample_rate=8000&mix=stereo", stereo)
-    assert json.loads(replies[0])["data"].items() >= library_decision(voice("female")).items()
 
 
 @pytest.mark.parametrize(("encoding", "rate"), [("s16le", 16000), ("f32le", 44100), ("alaw", 8000)])

@@ -76,7 +76,7 @@ class FreeSwitch(ExitStack):
     def _play(self, file):
         if file == "prompt.wav":
             played = np.frombuffer(b"".join(voice("female")), "<i2")
-            heard = np.roll(played, 1200) // 3000
+            heard = np.roll(played, 1200) // 8
         else:
             played = np.zeros(8 * int(file.removeprefix("silence_stream://")), "<i2")
             heard, self._answer = np.split(np.append(self._answer, played), [len(played)])

@@ -53,6 +53,10 @@ def command(
     deadline_s: Annotated[
         float, _option("deadline_s", _CALLS, "Give up this long after the prompt, by the clock.")
     ] = CallOptions.deadline_s,
+    min_level_db: Annotated[
+        float,
+        _option("min_level_db", _CALLS, "A voice under this many dBFS is not the caller; -200 for no floor."),
+    ] = CallOptions.min_level_db,
     branch: Annotated[
         list[str] | None, _option("branch", _RESULTS, "Where /branch sends a label. Repeatable.", "LABEL=URL")
     ] = None,

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from rtmeta.core.decision import UNKNOWN, Decision
+from rtmeta.core.echo import MAX_DELAY_S
 from rtmeta.core.errors import Error
 from rtmeta.tasks.votes import Trace
 from rtmeta.telephony.options import MAX_PROMPT_S
@@ -115,6 +116,9 @@ class Call:
         """A change of codec in the middle of a call starts the listening afresh."""
         on_frames = self._report if self._protocol.wants_frames else None
         self._hearing = Hearing(self._board.engines.values(), wire, self._options, self._note_prompt, on_frames)
+        # A phone that sends nothing in silence may begin long after the echo has gone.
+        if self._options.after_prompt and self._loop.time() < self._connected_at + MAX_DELAY_S:
+            self._hearing.expect_echo()
         if self._is_prompt_playing:
             self._hearing.mark_prompt(is_playing=True)
 

@@ -29,6 +29,7 @@ class Hearing:
         self.wire, self._on_prompt = wire, on_prompt
         self._format, self._transcode = open_transcoder(wire)
         self._transcode_prompt: Transcoder | None = None
+        self._has_prompted = False
         self._encoding_check = EncodingCheck(self._format.encoding)
         self._streams = [
             engine.stream(
@@ -37,6 +38,7 @@ class Hearing:
                 min_confidence=options.min_confidence if rank == 0 else None,
                 max_speech_s=options.max_speech_s,
                 no_speech_timeout_s=options.no_speech_timeout_s,
+                min_level_db=options.min_level_db,
                 on_frames=on_frames if rank == 0 else None,
             )
             for rank, engine in enumerate(engines)
@@ -59,7 +61,14 @@ class Hearing:
     def _hear(self, audio: bytes) -> bool:
         for stream in self._others:
             stream.push(audio)
-        return self._first.push(audio) is not None
+        decision = self._first.push(audio)
+        if decision is not None and not decision.speech_s and self._has_prompted:
+            # The wait for speech ran out, but the prompt took some of it.
+            self._has_prompted = self._first.prompt_playing
+            for stream in self._streams:
+                stream.reset()
+            return False
+        return decision is not None
 
     def push_prompt(self, audio: bytes) -> None:
         """From a track of its own, in the caller's format."""
@@ -70,10 +79,21 @@ class Hearing:
     def _hear_prompt(self, audio: bytes) -> None:
         samples = decode(audio, self._format.encoding)
         if samples @ samples > _MIN_PROMPT_POWER * len(samples):
+            self._has_prompted = True
             self._on_prompt()
+        for stream in self._streams:
+            stream.push_prompt(audio)
 
     def mark_prompt(self, *, is_playing: bool) -> None:
-        pass
+        self._has_prompted |= is_playing
+        for stream in self._streams:
+            stream.prompt_playing = is_playing
+
+    def expect_echo(self) -> None:
+        """Of a prompt that has just ended."""
+        for stream in self._streams:
+            stream.prompt_playing = True
+            stream.prompt_playing = False
 
     def audio_until_check(self) -> tuple[int, float]:
         """The bytes and seconds of audio before which there can be no decision; zero if that is not known."""
