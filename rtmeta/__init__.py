@@ -14,6 +14,7 @@ os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 if TYPE_CHECKING:
     from rtmeta.core.frames import Frames
     from rtmeta.engine import Engine, analyze
+    from rtmeta.tasks.monitor import Monitor
     from rtmeta.tasks.segments import Segment, speaking_shares
     from rtmeta.tasks.stream import Stream
     from rtmeta.tasks.tracker import Tracker, Turn
@@ -25,6 +26,7 @@ else:
     _HOMES = {
         "Engine": "engine",
         "analyze": "engine",
+        "Monitor": "tasks.monitor",
         "Stream": "tasks.stream",
         "Frames": "core.frames",
         "Trace": "tasks.votes",
@@ -54,6 +56,7 @@ __all__ = [
     "Event",
     "Frames",
     "ModelError",
+    "Monitor",
     "OptionError",
     "Segment",
     "Stream",

@@ -18,13 +18,17 @@ from rtmeta.bundled import BUNDLED_MODELS, DEFAULT_MODEL, load_model
 from rtmeta.core.compiled import Floats
 from rtmeta.core.decision import DEFAULT_MAX_SPEECH_S, DEFAULT_MIN_LEVEL_DB, UNKNOWN, Decision
 from rtmeta.core.errors import AudioError, OptionError
+from rtmeta.core.event import Event
 from rtmeta.core.frames import Frames
 from rtmeta.core.model import Model
 from rtmeta.core.pcm import to_float
 from rtmeta.core.resample import RATE_HZ, checked_rate
 from rtmeta.core.runner import Runner, Window
 from rtmeta.output import printable
+from rtmeta.tasks.activity import ActivitySettings
+from rtmeta.tasks.caller import Caller
 from rtmeta.tasks.decision import StoppingRule, deadline_s, decide
+from rtmeta.tasks.monitor import Monitor
 from rtmeta.tasks.segments import Segment, same_timeline
 from rtmeta.tasks.stream import Stream
 from rtmeta.tasks.timeline import DEFAULTS, Segmenter, Settings
@@ -263,6 +267,40 @@ class Engine:
         deadlines_s = deadline_s("max_speech_s", max_speech_s), deadline_s("no_speech_timeout_s", no_speech_timeout_s)
         return Stream(self.runner, rate, encoding, StoppingRule(confidence, *deadlines_s), on_frames, min_level_db)
 
+    def monitor(
+        self,
+        sample_rate: int = 8000,
+        encoding: str = "s16le",
+        *,
+        outbound: bool = False,
+        threshold: float = ActivitySettings.threshold,
+        min_speech_s: float = ActivitySettings.min_speech_s,
+        min_silence_s: float = ActivitySettings.min_silence_s,
+        min_confidence: float | None = None,
+        max_speech_s: float | None = DEFAULT_MAX_SPEECH_S,
+        min_level_db: float | None = DEFAULT_MIN_LEVEL_DB,
+        on_frames: Callable[[Frames], object] | None = None,
+    ) -> Monitor:
+        """Start following a whole call: speech, the label, keys, tones, beeps and, if `outbound`, who answered.
+
+        Speech starts after `min_speech_s` with a probability over `threshold`, and ends after `min_silence_s` without.
+        `on_frames` is called with each batch of rows, in which all that is not the caller is muted.
+
+        >>> from rtmeta.audio.files import read_audio
+        >>> monitor = Engine().monitor(sample_rate=16000)
+        >>> events = monitor.push(read_audio("examples/clips/male.wav")[0]) + monitor.finish()
+        >>> events[0].type, [event.value for event in events if event.type == "decision"]
+        ('speech_start', ['male'])
+        """
+        rule = StoppingRule(self.min_confidence(min_confidence), deadline_s("max_speech_s", max_speech_s))
+        caller, activity = (
+            Caller(self.runner(RATE_HZ), min_level_db),
+            ActivitySettings(threshold, min_speech_s, min_silence_s),
+        )
+        return Monitor(
+            caller, checked_rate(sample_rate), encoding, rule, activity, outbound=outbound, on_frames=on_frames
+        )
+
     def tracker(
         self,
         sample_rate: int = 8000,
@@ -272,10 +310,12 @@ class Engine:
         max_speech_s: float | None = DEFAULT_MAX_SPEECH_S,
         min_level_db: float | None = DEFAULT_MIN_LEVEL_DB,
         on_segment: Callable[[Segment], object] | None = None,
+        on_event: Callable[[Event], object] | None = None,
     ) -> Tracker:
         """Start following a live call, with a new decision after each long pause and at each change of label.
 
-        `on_segment` is called with each stretch of the timeline, a few seconds after its end.
+        `on_segment` is called with each stretch of the timeline, a few seconds after its end, and `on_event` with
+        each of a monitor's events.
 
         >>> from rtmeta.audio.files import read_audio
         >>> tracker = Engine().tracker(sample_rate=16000)
@@ -283,14 +323,11 @@ class Engine:
         >>> [turn.decision.label for clip in clips for turn in tracker.push(clip)]
         ['female', 'male']
         """
-        rate, confidence = checked_rate(sample_rate), self.min_confidence(min_confidence)
-
-        def open_stream(on_frames: Callable[[Trace], object]) -> Stream:
-            rule = StoppingRule(confidence, deadline_s("max_speech_s", max_speech_s))
-            return Stream(self.runner, rate, "f32le", rule, on_frames, min_level_db)
-
-        segmenter = self.segmenter(rate, on_segment or (lambda _: None))
-        return Tracker(open_stream, segmenter, self.head, rate, encoding, confidence)
+        rule = StoppingRule(self.min_confidence(min_confidence), deadline_s("max_speech_s", max_speech_s))
+        segmenter = self.segmenter(RATE_HZ, on_segment or (lambda _: None))
+        caller, activity = Caller(segmenter.runner, min_level_db), ActivitySettings()
+        open_monitor = partial(Monitor, caller, checked_rate(sample_rate), encoding, rule, activity)
+        return Tracker(open_monitor, segmenter, rule.min_confidence, on_event)
 
     def min_confidence(self, asked: float | None = None) -> float:
         """The confidence that a label needs: the one asked for, checked, or else the model's own."""

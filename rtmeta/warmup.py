@@ -27,5 +27,8 @@ def warm_up(engine: Engine) -> None:
     stream.push_prompt(noise)
     stream.push(noise)
     stream.finish()
+    monitor = engine.monitor(rate_hz)
+    monitor.push(noise)
+    monitor.finish()
     engine.analyze_channels(noise, sample_rate=rate_hz)  # Recordings are checked in ways that streams are not.
     _warmed.add(engine.model.spec.features)

@@ -169,14 +169,14 @@ def test_the_main_job_loads_no_heavy_library():
     assert not {"av", "aiohttp", "matplotlib", "sounddevice", "torch", "typer"} & loaded
 
 
-@pytest.mark.parametrize("module", ["engine", "output", "audio.files", "tasks.segments"])
+@pytest.mark.parametrize("module", ["engine", "output", "audio.files", "tasks.segments", "tasks.tones"])
 def test_docstring_examples_run(module, monkeypatch):
     monkeypatch.chdir(ROOT)
     failed, attempted = doctest.testmod(importlib.import_module(f"rtmeta.{module}"))
     assert attempted and not failed
 
 
-@pytest.mark.parametrize("page", ["api.md", "frames.md", "segment.md", "../README.md"])
+@pytest.mark.parametrize("page", ["api.md", "events.md", "frames.md", "segment.md", "../README.md"])
 def test_the_manual_s_examples_run(page, monkeypatch):
     monkeypatch.chdir(ROOT)
     text = (ROOT / "docs" / page).read_text(encoding="utf-8").replace("```", "")

@@ -31,7 +31,7 @@ class Analyzer(LoadsLazily):
         return [Engine(model, sampling_rate=self.sampling_rate) for model in self.models]
 
     @contextmanager
-    def _opened(self, path: str) -> Iterator[Recording]:
+    def opened(self, path: str) -> Iterator[Recording]:
         """With the path in any error."""
         is_pipe = path == STDIN
         try:
@@ -50,7 +50,7 @@ class Analyzer(LoadsLazily):
         return row_format.lines(self.whole_file(path))
 
     def whole_file(self, path: str) -> list[Row]:
-        with self._opened(path) as recording:
+        with self.opened(path) as recording:
             channels, likeness = recording.select(self.channel), Likeness(recording.channels, recording.sample_rate)
             judges = [(engine, engine.min_confidence(self.min_confidence)) for engine in self.engines]
             decisions = dict(zip(channels, decide_channels(recording, channels, judges, likeness.add), strict=True))
@@ -62,7 +62,7 @@ class Analyzer(LoadsLazily):
 
     def pipe(self) -> Iterator[Row]:
         """Each answer as soon as it is known. Reading stops with the last."""
-        with self._opened(STDIN) as recording:
+        with self.opened(STDIN) as recording:
             likeness, told = Likeness(recording.channels, recording.sample_rate), list[Row]()
             streams = {
                 (channel, model): engine.stream(recording.sample_rate, "f32le", min_confidence=self.min_confidence)

@@ -45,6 +45,7 @@ def _line(peak: float, tracker: Tracker) -> Table:
     level_dbfs = max(_FLOOR_DBFS, 20 * math.log10(peak or 1e-9))
     cells: list[Text | ProgressBar] = [Text("level"), ProgressBar(-_FLOOR_DBFS, level_dbfs - _FLOOR_DBFS, _BAR_WIDTH)]
     cells.append(Text(f"{level_dbfs:3.0f} dBFS  "))
+    cells.append(Text("speech  " if tracker.monitor.is_speaking else " " * 8))
     decision = tracker.current
     if decision.speech_s:
         leader = max(decision.scores, key=decision.scores.__getitem__)

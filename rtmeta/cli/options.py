@@ -21,6 +21,7 @@ Encoding = Annotated[
 Paths = Annotated[list[str], typer.Argument(metavar="PATH...", help="Audio files, folders, or - for a pipe.")]
 Jobs = Annotated[int | None, typer.Option(min=1, help="Processes to use; by default one per core.")]
 MinConfidence = Annotated[float | None, typer.Option(help="Answer unknown below this probability.")]
+MinLevel = Annotated[float, typer.Option(help="A live voice under this level, in dBFS, is not the caller's.")]
 
 
 def chosen_format(default: str = "table", **flags: bool) -> str:

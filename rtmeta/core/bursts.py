@@ -47,6 +47,11 @@ class Burst(NamedTuple):
 BURST_COLUMNS = len(Burst._fields)
 
 
+def open_burst_start(state: Doubles) -> float | None:
+    """The first frame of what may become a burst."""
+    return float(state[_START]) if state[_COUNT] > _EDGE_FRAMES else None
+
+
 @kernel
 def _tone(peaks: Floats, frame: int) -> tuple[float, float]:
     row = frame % len(peaks)

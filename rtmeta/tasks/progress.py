@@ -92,14 +92,22 @@ class CallProgress:
         self.due_frame = float("inf")
         """When to call `release`: a beep is held back while it could be the start of a cadence."""
         self.kind: str | None = None
+        self.ringing_until_s = 0.0
+        """The end of the last burst that may be ringback."""
         self._held: Event | None = None
         self._previous: Burst | None = None  # the last that ended
         self._latest: Burst | None = None  # of the tone that was reported
+
+    @property
+    def held_start_frame(self) -> float | None:
+        return self._previous.start_frame if self._held and self._previous else None
 
     def add(self, burst: Burst, after_speech: bool) -> list[Event]:
         previous, latest = self._previous, self._latest
         if burst.has_ended:
             self._previous = burst
+        if _within(burst.hz, _PROGRESS_HZ) and _is_alone(burst):
+            self.ringing_until_s = frame_time_s(burst.end_frame)
         repeats = previous and abs(burst.hz - previous.hz) < _SAME_HZ and _gap_s(previous, burst) < _MAX_REPEAT_GAP_S
         if repeats:
             self.release()  # A beep that repeats is some other signal.
@@ -115,7 +123,8 @@ class CallProgress:
             return [*self.release(), Event("tone", frame_time_s(first.start_frame), kind)]
         if repeats or not burst.has_ended or not _is_beep(burst):
             return []
-        earlier, self._held = self.release(), Event("beep", frame_time_s(burst.end_frame))
+        confidence = 0.5 if _within(burst.hz, _PROGRESS_HZ) and not after_speech else 1.0  # or a ring, cut short
+        earlier, self._held = self.release(), Event("beep", frame_time_s(burst.end_frame), None, confidence)
         if _within(burst.hz, _COMMONEST_HZ if after_speech else _PROGRESS_HZ) and _length_s(burst) < _MAX_OFF_S:
             self.due_frame = burst.end_frame + (max(_length_s(burst), 0.5) * 2 + 0.2) / HOP_S
             return earlier

@@ -59,7 +59,7 @@ class Segmenter:
         channel: int = 0,
         settings: Settings = DEFAULTS,
     ) -> None:
-        self._runner, self._head = runner, runner.head
+        self.runner, self._head = runner, runner.head
         self._on_segment, self._channel, self._settings = on_segment, channel, settings
         self._finder = PhraseFinder(len(self._head.labels), window, settings.min_speech_share)
         self._smoother = Smoother(len(self._head.labels))
@@ -71,7 +71,7 @@ class Segmenter:
 
     @property
     def time_s(self) -> float:
-        return self._runner.time_s
+        return self.runner.time_s
 
     @property
     def is_in_long_pause(self) -> bool:
@@ -79,7 +79,7 @@ class Segmenter:
         return quiet_s > self._settings.max_gap_s and not self._finder.is_in_speech
 
     def hear(self, samples: Floats) -> None:
-        for frames in self._runner.batches(samples):
+        for frames in self.runner.batches(samples):
             self.add(frames)
 
     def add(self, frames: Frames) -> None:
@@ -90,7 +90,7 @@ class Segmenter:
             self._end_speech()
 
     def finish(self) -> None:
-        self._add(self._finder.add(self._runner.pull(), math.inf))
+        self._add(self._finder.add(self.runner.pull(), math.inf))
         self._end_speech()
         self._tell_non_speech(self.time_s)
 

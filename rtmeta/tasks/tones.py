@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rtmeta.core.bursts import BURST_COLUMNS, BURST_STATE_SIZE, HISTORY_FRAMES, Burst, follow_bursts
+from rtmeta.core.bursts import BURST_COLUMNS, BURST_STATE_SIZE, HISTORY_FRAMES, Burst, follow_bursts, open_burst_start
 from rtmeta.core.compiled import Doubles, Floats, brief_kernel
 from rtmeta.core.dtmf import KEY_STATE_SIZE, KEYS, NO_KEY, follow_keys
 from rtmeta.core.event import Event
@@ -59,6 +59,16 @@ class ToneDetector:
         self._state = np.zeros(KEY_STATE_SIZE + BURST_STATE_SIZE)
         self._findings = np.empty((_MAX_FINDINGS, _FINDING_COLUMNS))
         self._progress = CallProgress()
+
+    @property
+    def ringing_until_s(self) -> float:
+        return self._progress.ringing_until_s
+
+    @property
+    def sounding_since_s(self) -> float | None:
+        """Where a tone began that is not yet named."""
+        start = self._progress.held_start_frame or open_burst_start(self._state[KEY_STATE_SIZE:])
+        return None if start is None else frame_time_s(start)
 
     def process(self, samples: Floats, *, after_speech: bool = False) -> list[Event]:
         """Hear contiguous float32 samples. After speech, a burst that could also be a line's tone is a beep."""

@@ -1,23 +1,18 @@
 """Follow a live stream from voice to voice."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-import numpy as np
-
-from rtmeta.audio.cuts import WholeFrames
-from rtmeta.audio.mislabelling import check_level
-from rtmeta.core.buffer import Chunk, as_bytes
-from rtmeta.core.compiled import Floats
+from rtmeta.core.buffer import Chunk
 from rtmeta.core.decision import UNKNOWN, Decision
-from rtmeta.core.pcm import bytes_per_sample, decode
-from rtmeta.core.spec import Head
+from rtmeta.core.event import Event
+from rtmeta.core.frames import Frames
 from rtmeta.tasks.decision import choose_label
-from rtmeta.tasks.stream import Stream
+from rtmeta.tasks.monitor import NOBODY, Monitor
 from rtmeta.tasks.timeline import Segmenter
 from rtmeta.tasks.votes import Trace, calibrate
 
-_TICKS_PER_S = 10
+_PASS_GAP_S = 0.1  # A pause is known to be long to within this.
 
 
 @dataclass(frozen=True)
@@ -35,94 +30,80 @@ class Turn:
 class Tracker:
     """Belongs to one call and one thread at a time. Make one with `Engine.tracker`.
 
-    A `Stream` gives the early decision, and is re-armed after each long pause. Beside it runs the segmenter that
-    makes timelines, and speaks up when the voice changes. It is consulted on a fixed grid of audio time, so the
-    turns do not depend on how the audio is cut.
+    A `Monitor` gives the early decision, and decides afresh after each long pause. Its rows also go to the segmenter
+    that makes timelines, which speaks up when the label changes.
     """
 
     def __init__(
         self,
-        open_stream: Callable[[Callable[[Trace], object]], Stream],
+        open_monitor: Callable[..., Monitor],
         segmenter: Segmenter,
-        head: Head,
-        sample_rate: int,
-        encoding: str,
         min_confidence: float,
+        on_event: Callable[[Event], object] | None,
     ) -> None:
-        self._stream, self._segmenter, self._head = open_stream(self._note_speech), segmenter, head
-        self._encoding, self._min_confidence = encoding, min_confidence
-        self._whole_samples = WholeFrames(bytes_per_sample(encoding))
-        self._tick = np.empty(sample_rate // _TICKS_PER_S, np.float32)
-        self._filled = 0
-        self._armed_at_s = 0.0
+        self.monitor = open_monitor(on_frames=self._add, max_pass_gap_s=_PASS_GAP_S)
+        """Give the prompt to this, and the audio only to the tracker."""
+        self._segmenter, self._min_confidence, self._on_event = segmenter, min_confidence, on_event
         self._speech_from_s: float | None = None
         self._turn: Turn | None = None
+        self._turns: list[Turn] = []
 
     def push(self, chunk: Chunk) -> list[Turn]:
         """Hear bytes in the tracker's encoding, or an int16 or float array. Returns the turns that it decides."""
-        samples, turns = self._samples(chunk), list[Turn]()
-        check_level(samples)  # Refused whole, so that the stream and the segmenter stay in step.
-        while len(samples):
-            part, samples = samples[: len(self._tick) - self._filled], samples[len(self._tick) - self._filled :]
-            if self._turn is None and (decision := self._stream.push(part)):
-                turns += self._begin_turn(decision)
-            self._tick[self._filled : self._filled + len(part)] = part
-            self._filled = (self._filled + len(part)) % len(self._tick)
-            if not self._filled:
-                self._segmenter.hear(self._tick)
-                turns += self._rearm() if self._segmenter.is_in_long_pause else self._changed_turn()
-        return turns
+        return self._report(self.monitor.push(chunk))
 
     @property
     def current(self) -> Decision:
         """The decision on the voice that is speaking, settled or not."""
-        return self._turn.decision if self._turn else self._on_our_clock(self._stream.current)
+        return self._turn.decision if self._turn else self.monitor.current
 
     def finish(self) -> list[Turn]:
         """End the audio: decide on a voice that was cut short, and close the timeline."""
-        self._segmenter.hear(self._tick[: self._filled])
-        self._filled = 0
-        turns = self._changed_turn() + self._rearm()
+        events = self.monitor.finish()
+        self._end_turn()
         self._segmenter.finish()
+        return self._report(events)
+
+    def _report(self, events: list[Event]) -> list[Turn]:
+        if self._on_event:
+            for event in events:
+                self._on_event(event)
+        turns, self._turns = self._turns, []
         return turns
 
-    def _samples(self, chunk: Chunk) -> Floats:
-        data, encoding = as_bytes(chunk, self._encoding)
-        is_array = isinstance(chunk, np.ndarray) and chunk.dtype != np.uint8
-        return decode(bytes(data) if is_array else self._whole_samples(bytes(data)), encoding)
+    def _add(self, frames: Frames) -> None:
+        self._segmenter.add(frames)
+        if self._speech_from_s is None and (trace := Trace(frames)).speech_s.any():
+            self._speech_from_s = float(trace.time_s[trace.speech_s > 0][0])
+        if self._turn is None and self._speech_from_s is not None and (decision := self.monitor.decision):
+            self._begin_turn(self._speech_from_s, decision)
+        if self._segmenter.is_in_long_pause and not self.monitor.is_speaking:
+            self._end_turn()
+        elif self._turn:
+            self._notice_change(self._turn.decision, frames)
 
-    def _note_speech(self, trace: Trace) -> None:
-        if self._speech_from_s is None and trace.speech_s.any():
-            self._speech_from_s = self._armed_at_s + float(trace.time_s[trace.speech_s > 0][0])
+    def _begin_turn(self, start_s: float, decision: Decision) -> None:
+        self._turn = Turn(round(start_s, 3), decision)
+        self._turns.append(self._turn)
 
-    def _on_our_clock(self, decision: Decision) -> Decision:
-        return replace(decision, time_s=round(self._armed_at_s + decision.time_s, 3))
-
-    def _begin_turn(self, decision: Decision) -> list[Turn]:
-        if decision.reason == "no_speech" or self._speech_from_s is None:
-            return []
-        self._turn = Turn(round(self._speech_from_s, 3), self._on_our_clock(decision))
-        return [self._turn]
-
-    def _rearm(self) -> list[Turn]:
+    def _end_turn(self) -> None:
         if self._speech_from_s is None:
-            return []
-        turns = [] if self._turn else self._begin_turn(self._stream.finish())
-        self._stream.reset()
-        self._armed_at_s, self._speech_from_s, self._turn = self._segmenter.time_s, None, None
-        return turns
+            return
+        if self._turn is None and (decision := self.monitor.current).reason not in NOBODY:
+            self._begin_turn(self._speech_from_s, decision)
+        self.monitor.decide_afresh()
+        self._speech_from_s = self._turn = None
 
-    def _changed_turn(self) -> list[Turn]:
-        if self._turn is None or (voice := self._segmenter.current_voice()) is None:
-            return []
-        told = self._turn.decision
-        scores = calibrate(voice.sums, self._head)
-        label = choose_label(self._head, scores, voice.speech_s, self._min_confidence)
+    def _notice_change(self, told: Decision, frames: Frames) -> None:
+        if (voice := self._segmenter.current_voice()) is None:
+            return
+        scores = calibrate(voice.sums, frames.head)
+        label = choose_label(frames.head, scores, voice.speech_s, self._min_confidence)
         # The segmenter lags, and must not overrule a decision with audio older than that decision's own.
         if label in (UNKNOWN, told.label) or voice.end_s <= told.time_s:
-            return []
+            return
         now_s, speech_s = round(self._segmenter.time_s, 3), round(voice.speech_s, 3)
-        by_label = dict(zip(self._head.labels, scores, strict=True))
-        decision = Decision(label, by_label, max(scores), "plateau", now_s, speech_s, told.kept_share)
-        self._turn = Turn(round(voice.start_s, 3), decision)
-        return [self._turn]
+        by_label = dict(zip(frames.head.labels, scores, strict=True))
+        self._begin_turn(
+            voice.start_s, Decision(label, by_label, max(scores), "plateau", now_s, speech_s, told.kept_share)
+        )

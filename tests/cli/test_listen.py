@@ -14,6 +14,7 @@ import numpy as np
 import pytest
 
 from rtmeta.audio.microphone import Device, Microphone
+from tools.events.sounds import key_tone, silence
 
 
 @pytest.fixture(scope="module")
@@ -99,20 +100,39 @@ def test_devices_that_cannot_be_listed_get_one_line(run_here, monkeypatch):
     assert len(complaints) == 1 and "cannot list the microphones" in complaints[0]
 
 
-def test_lost_audio_is_reported_once(run_here, monkeypatch, voices):
+def pretend_microphone(monkeypatch, samples, is_overflowing=False):
     def open_stream(rate, callback, **_):
-        def overflow(_seconds):
-            callback(next(pieces).tobytes(), 0, None, SimpleNamespace(input_overflow=True))
+        def record(_seconds):
+            callback(next(pieces).tobytes(), 0, None, SimpleNamespace(input_overflow=is_overflowing))
 
-        pieces = iter(np.array_split(voices["male"], 20))
-        monkeypatch.setattr("rtmeta.audio.microphone.time", SimpleNamespace(sleep=overflow))
+        pieces = iter(np.array_split(samples, 20))
+        monkeypatch.setattr("rtmeta.audio.microphone.time", SimpleNamespace(sleep=record))
         return SimpleNamespace(start=lambda: None, close=lambda: None)
 
     device = {"index": 0, "name": "USB", "max_input_channels": 1, "default_samplerate": 8000.0}
     pretend_devices(monkeypatch, [device], RawInputStream=open_stream, PortAudioError=OSError)
+
+
+def test_lost_audio_is_reported_once(run_here, monkeypatch, voices):
+    pretend_microphone(monkeypatch, voices["male"], is_overflowing=True)
     status, output, complaints = run_here("listen", "--seconds", 3)
     assert (status, output.split()[2]) == (0, "male")
     assert ["lost" in line for line in complaints] == [False, True]
+
+
+def test_keys_are_shown_and_every_event_on_request(run_here, monkeypatch, voices):
+    pretend_microphone(monkeypatch, np.concatenate([key_tone("3", 0.1), silence(0.5), voices["male"]]))
+    assert [line.split()[2] for line in run_here("listen", "--seconds", 3)[1].splitlines()] == ["dtmf", "male"]
+    assert json.loads(run_here("listen", "--seconds", 3, "--json")[1])["label"] == "male"
+    lines = run_here("listen", "--seconds", 3, "--json", "--events")[1].splitlines()
+    assert {json.loads(line)["type"] for line in lines} == {"dtmf", "speech_start", "decision", "speech_end"}
+
+
+def test_a_quiet_microphone_is_said_to_be_so(run_here, monkeypatch, voices):
+    pretend_microphone(monkeypatch, voices["male"] / np.abs(voices["male"]).max() / 150)
+    _, output, complaints = run_here("listen", "--seconds", 3)
+    assert output == "" and ["--min-level" in line for line in complaints] == [False, True]
+    assert run_here("listen", "--seconds", 3, "--min-level", -80)[1].split()[2] == "male"
 
 
 def test_a_reader_that_falls_behind_loses_audio_and_knows_it():

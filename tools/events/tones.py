@@ -95,7 +95,7 @@ def _each_through(random: Generator, line: str, sounds: Sequence[Floats]) -> lis
     return np.split(joined, np.cumsum([len(sound) for sound in sounds])[:-1])
 
 
-def progress(random: Generator, on_miss: Callable[[str], object] = lambda _: None) -> list[Row]:
+def progress(random: Generator) -> list[Row]:
     """A tone is right if its kind is the one and only event."""
     plans = [*countries(), ("CNG", "fax", "1100/500,0/3000"), ("CED", "fax", "!2100/3000,0")]
     distinct = sorted({tone_list for _, _, tone_list in plans})
@@ -106,12 +106,10 @@ def progress(random: Generator, on_miss: Callable[[str], object] = lambda _: Non
     for line in LINES:
         found = dict(zip(distinct, map(detect, _each_through(random, line, sounds)), strict=True))
         right, total, swapped = Counter[str](), Counter[str](), 0
-        for country, kind, tone_list in plans:
+        for _, kind, tone_list in plans:
             names = [event.value or event.type for event in found[tone_list]]
             total[kind], right[kind] = total[kind] + 1, right[kind] + (names == [kind])
             swapped += len(names) == 1 and {kind, *names} == {"busy", "congestion"}
-            if names != [kind]:
-                on_miss(f"{line}: {country} {kind} ({tone_list[:40]}) gave {names}")
         shares = {kind: f"{right[kind]}/{total[kind]}" for kind in total}
         rows.append({"Line": line, **shares, "busy and congestion swapped": swapped})
     return rows
@@ -135,11 +133,11 @@ def beeps(random: Generator, count: int = 200) -> list[Row]:
     return rows
 
 
-def false_events(name: str, recordings: Iterable[Floats], with_peer: bool) -> Row:
+def false_events(name: str, recordings: Iterable[Floats]) -> Row:
     hours, peer, counts = 0.0, 0, Counter[str]()
     for samples in recordings:
         hours += len(samples) / RATE_HZ / 3600
         counts.update(event.type for event in detect(samples))
-        peer += len(multimon_keys(samples)) if with_peer else 0
+        peer += len(multimon_keys(samples))
     found = {"Keys": counts["dtmf"], "Tones": counts["tone"], "Beeps": counts["beep"]}
-    return {"Audio": name, "Hours": round(hours, 2), **found, "multimon-ng's keys": peer if with_peer else ""}
+    return {"Audio": name, "Hours": round(hours, 2), **found, "multimon-ng's keys": peer}

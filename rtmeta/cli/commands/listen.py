@@ -2,14 +2,18 @@
 
 import math
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 from json import dumps
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from rtmeta import Event
 from rtmeta.cli import options
 from rtmeta.cli.console import complain, quiet_libraries
+from rtmeta.cli.events import complain_of_faint_voice, print_event
+from rtmeta.core.decision import DEFAULT_MIN_LEVEL_DB
 from rtmeta.output import percent, printable
 
 if TYPE_CHECKING:
@@ -22,12 +26,22 @@ def command(
     device: Annotated[str | None, typer.Option(help="A microphone's number, or a part of its name.")] = None,
     list_devices: Annotated[bool, typer.Option("--list-devices", help="List the microphones and stop.")] = False,
     json: options.Json = False,
+    events: Annotated[bool, typer.Option("--events", help="Print every event, as rtmeta events does.")] = False,
     min_confidence: options.MinConfidence = None,
+    min_level: options.MinLevel = DEFAULT_MIN_LEVEL_DB,
     seconds: Annotated[float | None, typer.Option(min=0, help="Stop after this long, in place of at Ctrl-C.")] = None,
 ) -> None:
     """Listen to a microphone, and decide afresh after each pause or change of speaker. No audio is kept."""
     from rtmeta import Engine
     from rtmeta.audio.microphone import find_device, input_devices, open_microphone
+
+    def show_event(event: Event) -> None:
+        if events or (not json and event.type in ("dtmf", "tone", "beep")):
+            print_event(event, json)
+
+    def show_turns(turns: "list[Turn]") -> None:
+        if not events:
+            _print(turns, json)
 
     with quiet_libraries():
         if list_devices:
@@ -37,10 +51,12 @@ def command(
             return
         engine, chosen = Engine(model), find_device(device)
         _load_compiled_code(engine.tracker(chosen.sample_rate), chosen.sample_rate)
-        tracker = engine.tracker(chosen.sample_rate, min_confidence=min_confidence)
+        tracker = engine.tracker(
+            chosen.sample_rate, min_confidence=min_confidence, min_level_db=min_level, on_event=show_event
+        )
         with suppress(KeyboardInterrupt), open_microphone(chosen.index) as microphone:
             print(f"Listening to {printable(chosen.name)} at {chosen.sample_rate} Hz. Ctrl-C stops.", file=sys.stderr)
-            _follow(microphone, tracker, math.inf if seconds is None else seconds, json)
+            _follow(microphone, tracker, math.inf if seconds is None else seconds, min_level, show_turns)
 
 
 def _load_compiled_code(tracker: "Tracker", sample_rate: int) -> None:
@@ -50,20 +66,30 @@ def _load_compiled_code(tracker: "Tracker", sample_rate: int) -> None:
     tracker.push(np.random.default_rng(0).standard_normal(sample_rate // 2))
 
 
-def _follow(microphone: "Microphone", tracker: "Tracker", seconds: float, as_json: bool) -> None:
+def _follow(
+    microphone: "Microphone",
+    tracker: "Tracker",
+    seconds: float,
+    min_level_db: float,
+    show_turns: "Callable[[list[Turn]], None]",
+) -> None:
     from rtmeta.cli.meter import live_meter
 
-    has_warned = False
+    has_warned = has_heard = False
     with live_meter(tracker, microphone.sample_rate) as show:
         while seconds > 0:
             samples = microphone.read()
             seconds -= len(samples) / microphone.sample_rate
-            _print(tracker.push(samples), as_json)
+            show_turns(turns := tracker.push(samples))
+            has_heard = has_heard or bool(turns)
+            if not has_heard and tracker.current.reason == "faint":
+                complain_of_faint_voice(min_level_db)
+                has_heard = True
             show(samples)
             if microphone.has_lost_audio and not has_warned:
                 complain("some audio was lost because the computer was busy; this is said only once")
                 has_warned = True
-    _print(tracker.finish(), as_json)
+    show_turns(tracker.finish())
 
 
 def _print(turns: "list[Turn]", as_json: bool) -> None:

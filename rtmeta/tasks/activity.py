@@ -1,0 +1,70 @@
+"""Where speech starts and ends."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from rtmeta.core.errors import OptionError
+from rtmeta.core.event import Event
+
+_HYSTERESIS = 0.7  # Speech goes on while its probability is over this share of the threshold.
+_SLACK_S = 1e-6
+
+
+@dataclass(frozen=True)
+class ActivitySettings:
+    threshold: float = 0.5
+    min_speech_s: float = 0.03
+    min_silence_s: float = 0.3
+
+    def __post_init__(self) -> None:
+        if not _is_number(self.threshold) or not 0 < self.threshold < 1:
+            raise OptionError(f"threshold must be a probability between 0 and 1, not {self.threshold!r}")
+        for name in ("min_speech_s", "min_silence_s"):
+            if not _is_number(value := getattr(self, name)) or not 0 <= value < np.inf:
+                raise OptionError(f"{name} must be a number of seconds, 0 or more, not {value!r}")
+
+
+def _is_number(value: object) -> bool:
+    return isinstance(value, (int, float, np.number))
+
+
+class VoiceActivityDetector:
+    """Takes each row's probability of the caller's speech, in order."""
+
+    def __init__(self, settings: ActivitySettings) -> None:
+        self.is_speaking = False
+        self.change_due_s: float | None = None
+        """If the rows go on as they are, when one will end that starts or ends the speech."""
+        self._settings = settings
+        self._changed_s = self._sum = 0.0
+        self._rows = 0
+
+    def hear(self, start_s: float, end_s: float, speech: float) -> Event | None:
+        settings = self._settings
+        if (speech >= settings.threshold * (_HYSTERESIS if self.is_speaking else 1)) == self.is_speaking:
+            self.change_due_s = None
+            return None
+        if self.change_due_s is None:
+            self._changed_s, self._sum, self._rows = start_s, 0.0, 0
+            self.change_due_s = start_s + (settings.min_silence_s if self.is_speaking else settings.min_speech_s)
+        self._sum, self._rows = self._sum + speech, self._rows + 1
+        if self._rows == 1 and not self.is_speaking and speech < (1 + settings.threshold) / 2:
+            return None  # One row starts speech only if it is sure.
+        return self._change() if end_s >= self.change_due_s - _SLACK_S else None
+
+    def finish(self, end_s: float) -> Event | None:
+        if not self.is_speaking:
+            return None
+        if self.change_due_s is None:
+            self._changed_s, self._sum, self._rows = end_s, 0.0, 1
+        return self._change()
+
+    def _change(self) -> Event:
+        self.is_speaking, self.change_due_s = not self.is_speaking, None
+        time_s, speech = round(max(0.0, self._changed_s), 3), self._sum / self._rows
+        return (
+            Event("speech_start", time_s, None, speech)
+            if self.is_speaking
+            else Event("speech_end", time_s, None, 1 - speech)
+        )
