@@ -1,6 +1,7 @@
 """Group a recording's speech by voice. A voice is a direction among the embeddings, and a hidden Markov model keeps
 neighbouring blocks of speech together. Time and memory are linear in the blocks."""
 
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -21,14 +22,19 @@ class Clustering(NamedTuple):
     """Nats for a second of speech that lies one unit nearer to a voice."""
     change_cost: float
     """In nats, for a change of speaker with no pause."""
-    same_cosine: float
-    """Two clusters are one voice from this cosine up, once their lengths are allowed for."""
+    drift: float
+    """The cosine distance that any lengths of one person's speech may have between them."""
     noise_s: float
-    """In a sum over this much speech, the words weigh as much as the voice."""
+    """Over the seconds of speech on either side, it is the further distance that the words alone may make."""
 
-    def likeness(self, cosines: Doubles, first_s: Doubles, second_s: Doubles) -> Doubles:
-        """The cosines that endless speech would have given."""
-        return np.asarray(cosines * np.sqrt((1 + self.noise_s / first_s) * (1 + self.noise_s / second_s)))
+
+class Level(NamedTuple):
+    """One step on the way from many clusters to one, with the two that are merged next."""
+
+    speakers: Numbers
+    distance: float
+    scarcity: float
+    """The sum of their inverse seconds of speech."""
 
 
 @kernel
@@ -80,20 +86,18 @@ def _seeds(sums: Floats, count: int) -> Numbers:
     return np.asarray(groups[stretch])
 
 
-def _pair_to_merge(totals: Floats, speech_s: Doubles, most: int, clustering: Clustering) -> tuple[int, int] | None:
-    """That which loses least likelihood, among those that are one voice or, with too many clusters, among all."""
+def _pair_to_merge(totals: Floats) -> tuple[int, int, float]:
+    """That which loses least likelihood, and its cosine distance."""
     products = (totals @ totals.T).astype(float)
     lengths = np.sqrt(products.diagonal()) + 1e-9
     losses = np.add.outer(lengths, lengths) - np.sqrt(np.abs(np.add.outer(lengths**2, lengths**2) + 2 * products))
     np.fill_diagonal(losses, np.inf)
-    if len(totals) <= most:
-        likeness = clustering.likeness(products / np.outer(lengths, lengths), speech_s[:, None], speech_s)
-        losses[likeness < clustering.same_cosine] = np.inf
-    return divmod(int(losses.argmin()), len(totals)) if losses.min() < np.inf else None
+    first, second = divmod(int(losses.argmin()), len(totals))
+    return first, second, 1 - products[first, second] / (lengths[first] * lengths[second])
 
 
-def cluster(sums: Floats, speech_s: Doubles, ease: Doubles, most: int, clustering: Clustering) -> Numbers:
-    """Each block's speaker, numbered from 0 in order of speaking, for at least one block.
+def levels(sums: Floats, speech_s: Doubles, ease: Doubles, most: int, clustering: Clustering) -> Iterator[Level]:
+    """From at most `most` clusters down to one, for at least one block. The blocks are assigned anew at each.
 
     `sums` are the blocks' embeddings times their `speech_s`, and `ease` is the share of the change cost that the pause
     before a block takes off.
@@ -105,7 +109,17 @@ def cluster(sums: Floats, speech_s: Doubles, ease: Doubles, most: int, clusterin
             centres = unit_rows(totals_by(sums, _without_gaps(speakers)))
             speakers = _assign(sums, centres, change_costs, clustering.sharpness)
         speakers, passes = _without_gaps(speakers), _PASSES_PER_MERGE
-        pair = _pair_to_merge(totals_by(sums, speakers), np.bincount(speakers, speech_s), most, clustering)
-        if pair is None:
-            return np.asarray(np.unique(speakers, return_index=True)[1].argsort().argsort()[speakers])
-        speakers[speakers == pair[1]] = pair[0]
+        seconds = np.bincount(speakers, speech_s)
+        if len(seconds) == 1:
+            yield Level(speakers, np.inf, 0)
+            return
+        first, second, distance = _pair_to_merge(totals_by(sums, speakers))
+        if len(seconds) <= most:
+            yield Level(speakers, distance, 1 / seconds[first] + 1 / seconds[second])
+        speakers = np.where(speakers == second, first, speakers)
+
+
+def choose(found: Iterable[Level], clustering: Clustering) -> Numbers:
+    """Each block's speaker, numbered from 0 in order of speaking, once a merge would join two voices."""
+    speakers = next(x.speakers for x in found if x.distance > clustering.drift + clustering.noise_s * x.scarcity)
+    return np.asarray(np.unique(speakers, return_index=True)[1].argsort().argsort()[speakers])

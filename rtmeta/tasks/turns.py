@@ -14,7 +14,7 @@ from rtmeta.core.errors import OptionError
 from rtmeta.core.frames import Frames
 from rtmeta.core.grid import HOP_S
 from rtmeta.core.runner import Runner
-from rtmeta.tasks.clustering import Numbers, cluster, totals_by
+from rtmeta.tasks.clustering import Level, Numbers, choose, levels, totals_by
 from rtmeta.tasks.decision import choose_label
 from rtmeta.tasks.segments import NON_SPEECH, Segment, same_timeline
 from rtmeta.tasks.sounds import SoundFinder
@@ -78,17 +78,17 @@ class Blocks(NamedTuple):
         is_kept = np.bincount(phrase, self.speech_s)[phrase] > _LEAST_PHRASE_S
         return type(self)(*(column[is_kept] for column in self))  # type: ignore[arg-type]
 
-    def speakers(self, space: VoiceSpace, most: int) -> Numbers:
-        """Each block's, numbered from 0 in order of speaking."""
-        if not len(self.start_s):
-            return np.empty(0, np.intp)
+    def levels(self, space: VoiceSpace, most: int) -> Iterator[Level]:
         sums, pause_s = self.embeddings @ space.projection, self.pause_s
         # The embedding follows a new voice a little late, so the next block says more of this one than it does itself.
         goes_on = np.flatnonzero(pause_s[1:] < _PAUSE_S / 2)
         sums[goes_on] = sums[goes_on + 1] * (self.speech_s[goes_on] / self.speech_s[goes_on + 1])[:, None]
-        return cluster(
-            sums, self.speech_s, _EASE_AFTER_PAUSE * np.minimum(pause_s / _PAUSE_S, 1), most, space.clustering
-        )
+        ease = _EASE_AFTER_PAUSE * np.minimum(pause_s / _PAUSE_S, 1)
+        return levels(sums, self.speech_s, ease, most, space.clustering)
+
+    def speakers(self, space: VoiceSpace, most: int) -> Numbers:
+        """Each block's, numbered from 0 in order of speaking."""
+        return choose(self.levels(space, most), space.clustering) if len(self.start_s) else np.empty(0, np.intp)
 
 
 class Stretch(NamedTuple):

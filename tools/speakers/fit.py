@@ -8,7 +8,7 @@ import numpy as np
 from scipy.linalg import eigh
 
 from rtmeta.core.compiled import Floats
-from rtmeta.tasks.clustering import Clustering, totals_by
+from rtmeta.tasks.clustering import Clustering, choose, totals_by
 from rtmeta.tasks.turns import DEFAULT_MAX_SPEAKERS
 from rtmeta.tasks.voices import VOICE_SPACE_PATH, VoiceSpace
 from tools.recipes.corpus import Corpus, recipe_parser
@@ -18,6 +18,7 @@ from tools.speakers.trials import SIZES, Trial, confused_share, hear
 _Setting = TypeVar("_Setting")
 _WINDOW_BLOCKS = 8
 _RIDGE, _EMPHASIS = 0.15, 0.2
+_MISCOUNT_LOSS = 0.05
 
 
 def _with_ridge(covariance: np.ndarray) -> np.ndarray:
@@ -50,17 +51,21 @@ def _best(settings: Sequence[_Setting], loss: Callable[[_Setting], float]) -> _S
 
 
 def tune_clustering(trials: Sequence[Trial], projection: Floats) -> Clustering:
-    def confusion(clustering: Clustering, is_count_known: bool) -> float:
-        space = VoiceSpace(projection, clustering)
-        limits = (trial.size if is_count_known else DEFAULT_MAX_SPEAKERS for trial in trials)
+    def confusion_given_count(clustering: Clustering) -> float:
         return np.mean(
-            [confused_share(t, t.blocks.speakers(space, most)) for t, most in zip(trials, limits, strict=True)]
+            [confused_share(t, t.blocks.speakers(VoiceSpace(projection, clustering), t.size)) for t in trials]
         )
 
-    first = _best([Clustering(20, cost, np.inf, 0) for cost in (1, 1.5, 2, 3)], lambda each: confusion(each, True))
-    grid = product((0.7, 0.75, 0.8, 0.85, 0.9, 0.95), (0.4, 0.8, 1.4))
-    settings = [first._replace(same_cosine=cosine, noise_s=noise_s) for cosine, noise_s in grid]
-    return _best(settings, lambda each: confusion(each, True) + confusion(each, False))
+    first = _best([Clustering(20, cost, 0, 0) for cost in (1, 1.5, 2, 3)], confusion_given_count)
+    space = VoiceSpace(projection, first)
+    runs = [(t, list(t.blocks.levels(space, most))) for t in trials for most in (max(2, t.size), DEFAULT_MAX_SPEAKERS)]
+
+    def loss(clustering: Clustering) -> float:
+        found = [(trial, choose(levels, clustering)) for trial, levels in runs]
+        return np.mean([confused_share(t, each) + _MISCOUNT_LOSS * (each.max() + 1 != t.size) for t, each in found])
+
+    grid = product((0.1, 0.12, 0.14, 0.17, 0.2), (0.3, 0.45, 0.6, 0.8, 1, 1.25))
+    return _best([first._replace(drift=drift, noise_s=noise_s) for drift, noise_s in grid], loss)
 
 
 def main() -> None:
