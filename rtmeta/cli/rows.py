@@ -51,7 +51,11 @@ class RowFormat:
 
     def _readable_line(self, row: Row) -> str:
         d = row.decision
-        figures = "" if d.reason == "no_speech" else percent(d.confidence), f"{d.speech_s:.1f} s", f"{d.time_s:.1f} s"
+        figures = (
+            "" if d.reason in ("no_speech", "faint") else percent(d.confidence),
+            f"{d.speech_s:.1f} s",
+            f"{d.time_s:.1f} s",
+        )
         return self._table_line(row.path, str(row.channel), row.model, d.label, *figures, d.reason)
 
     def _table_line(self, path: str, channel: str, model: str, label: str, *figures: str) -> str:

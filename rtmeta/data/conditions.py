@@ -13,7 +13,7 @@ from rtmeta.data.signals import unit_level
 
 CONDITIONS = ("recorded", "phone", "noisy")
 _NOISY_SNR_DB = 10
-_PHONE_LEVEL_DB = -26
+PHONE_LEVEL_DB = -26
 
 
 @cache
@@ -27,9 +27,14 @@ def in_condition(samples: Floats, condition: str, random: Generator, noises: Seq
     """8 kHz audio as `recorded`, by `phone` (300 to 3400 Hz, µ-law), or `noisy` (noise at 10 dB SNR, then phone)."""
     if condition == "recorded" or not samples.any():
         return samples
-    from scipy.signal import sosfilt  # It takes half a second to load.
-
     samples = unit_level(samples)
     if condition == "noisy":
         samples = samples + excerpt(random, noises, len(samples)) * np.float32(10 ** (-_NOISY_SNR_DB / 20))
-    return through_soundfile("ULAW", sosfilt(_telephone_band(), samples) * 10 ** (_PHONE_LEVEL_DB / 20))
+    return by_phone(samples)
+
+
+def by_phone(samples: Floats) -> Floats:
+    """Unit level becomes `PHONE_LEVEL_DB`."""
+    from scipy.signal import sosfilt  # It takes half a second to load.
+
+    return through_soundfile("ULAW", sosfilt(_telephone_band(), samples) * 10 ** (PHONE_LEVEL_DB / 20))

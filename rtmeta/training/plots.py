@@ -30,7 +30,8 @@ def draw_waiting(axes: Axes, reports: Sequence[Report]) -> None:
 
 def draw_sampling(axes: Axes, reports: Sequence[Report]) -> None:
     for report in reports:
-        draw_rates(axes, name_of(report), SAMPLING_RATES, [at.error for at in report.by_sampling_rate])
+        rates = report.by_sampling_rate
+        draw_rates(axes, name_of(report), [at.sampling_rate for at in rates], [at.error for at in rates])
     axes.set(xscale="log", ylim=(0, None))
     axes.set_xticks(SAMPLING_RATES, [f"1:{1 / rate:.0f}" for rate in SAMPLING_RATES])
     axes.minorticks_off()

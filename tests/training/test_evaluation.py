@@ -12,6 +12,7 @@ import soundfile
 import rtmeta
 from rtmeta.data.conditions import in_condition
 from rtmeta.data.recordings import load_noises, voice_onset
+from rtmeta.data.scenes import SCENES, stage
 from rtmeta.training.evaluation import evaluate
 from tests.training.support import write_table
 
@@ -38,7 +39,7 @@ def test_known_faults_give_their_rates(tmp_path, rows):
     assert bands["under 30"].live.wrong.value > 0 == bands["60 and over"].live.wrong.value
     assert sum(band.answers for band in report.calibration) == 23
     kept = [at.kept_share for at in report.by_sampling_rate]
-    assert kept == sorted(set(kept), reverse=True)
+    assert kept == sorted(kept, reverse=True) and kept[-1] < kept[0] / 4
 
 
 @pytest.mark.filterwarnings("error")
@@ -94,6 +95,61 @@ def test_models_and_conditions_are_all_reported_and_repeatable(tmp_path, rows):
     assert [(r["model"], r["condition"]) for r in found["reports"]] == [
         (model, condition) for model in ("gender", "lin2003") for condition in ("phone", "noisy")
     ]
+
+
+@pytest.fixture
+def two_speakers(tmp_path, rows):
+    return write_table(tmp_path / "m.csv", [rows[0], rows[-1]])
+
+
+def test_the_caller_is_found_in_every_scene(two_speakers):
+    from rtmeta.training.page import to_html
+
+    evaluation = evaluate(two_speakers, conditions=SCENES)
+    reports = {report.condition: report for report in evaluation.reports}
+    nobody = reports.pop("echo-only")
+    assert (nobody.overall.live.unknown.value, nobody.overall.error_1s, nobody.by_wait) == (1, None, [])
+    for scene, report in reports.items():
+        assert report.overall.live.wrong.value == 0, scene
+        assert scene == "word" or report.overall.error_whole.value == 0, scene
+    assert "echo-only" in to_html(evaluation)
+
+
+@pytest.mark.parametrize("scene", ["loud-echo", "echo-only"])
+def test_a_label_before_the_caller_speaks_is_wrong_even_if_it_is_the_caller_s(tmp_path, rows, monkeypatch, scene):
+    monkeypatch.setattr("rtmeta.Stream.push_prompt", lambda *_: None)
+    monkeypatch.setattr("rtmeta.data.scenes._FAINT_ECHO_DB", (0, 0))
+    monkeypatch.setattr("rtmeta.data.scenes._LOUD_ECHO_DB", (0, 0))
+    prompt = tmp_path / rows[0]["path"]
+    report = report_on(tmp_path, rows[:1], conditions=[scene], other_voices=prompt, min_confidence=0.6)
+    assert report.confusion == {"female": {"female": 1}}
+    assert (report.overall.live.wrong.value, report.overall.live.median_wait_s) == (1, None)
+    assert [band.right.value for band in report.calibration] == [0]
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(
+    ("scene", "low_db", "high_db"), [("faint-echo", -38, -24), ("loud-echo", -20, -2), ("television", -28, -14)]
+)
+def test_the_other_voice_comes_first_at_its_stated_level(scene, low_db, high_db, seed):
+    steady = np.random.default_rng(seed).standard_normal(48000).astype(np.float32)
+    call = stage(scene, steady, [steady[::-1]], np.random.default_rng(seed))
+    before, caller = call.samples[4000 : min(call.onset, 20000)], call.samples[call.onset :][:40000]
+    assert low_db - 3 < 20 * np.log10(before.std() / caller.std()) < high_db + 3
+    assert (call.prompt is not None) == (scene == "loud-echo")
+
+
+@pytest.mark.parametrize("size", [0, 100, 8000])
+def test_a_recording_with_no_sound_is_unknown_in_a_scene(tmp_path, rows, size):
+    soundfile.write(tmp_path / "silent.wav", np.zeros(size + 1), 8000)
+    table = write_table(tmp_path / "m.csv", [rows[0] | {"path": "silent.wav"}])
+    for report in evaluate(table, conditions=["word", "speakerphone"]).reports:
+        assert report.confusion == {"female": {"unknown": 1}}
+
+
+def test_a_speaker_is_never_their_own_television(tmp_path, rows):
+    with pytest.raises(rtmeta.OptionError, match="television needs a second voice"):
+        report_on(tmp_path, rows[:2], conditions=["television"])
 
 
 def test_the_test_split_is_the_default(tmp_path, rows):

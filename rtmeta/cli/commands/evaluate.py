@@ -15,6 +15,11 @@ from rtmeta.core.decision import DEFAULT_MAX_SPEECH_S
 from rtmeta.output import atomic_write
 from rtmeta.overwriting import Kind
 
+_CONDITION_HELP = (
+    "recorded (the default), phone or noisy; or a scene: word, speakerphone, faint-echo, loud-echo, echo-only or "
+    "television. Repeat it for several."
+)
+
 
 def command(
     manifest: manifests.Manifest,
@@ -25,10 +30,11 @@ def command(
     ] = None,
     split: Annotated[str | None, typer.Option(help="The split to use, or all. By default test, if any.")] = None,
     where: manifests.Where = None,
-    condition: Annotated[
-        list[str] | None, typer.Option(help="recorded (the default), phone or noisy. Repeat it for several.")
-    ] = None,
+    condition: Annotated[list[str] | None, typer.Option(help=_CONDITION_HELP)] = None,
     noise: manifests.Noise = None,
+    other_voice: Annotated[
+        list[Path] | None, typer.Option(help="A file or folder of prompts or other speech, for echoes and television.")
+    ] = None,
     channel: options.Channel = None,
     min_confidence: options.MinConfidence = None,
     max_speech_s: Annotated[float, typer.Option(help="Give up after this much speech.")] = DEFAULT_MAX_SPEECH_S,
@@ -59,6 +65,7 @@ def command(
                 where=manifests.parse_where(where),
                 conditions=condition or ("recorded",),
                 noise=noise or (),
+                other_voices=other_voice or (),
                 channel=channel,
                 min_confidence=min_confidence,
                 max_speech_s=max_speech_s,

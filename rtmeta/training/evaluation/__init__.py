@@ -3,23 +3,22 @@
 import json
 import math
 import os
-import zlib
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from itertools import pairwise
 
-import numpy as np
-
 from rtmeta.bundled import DEFAULT_MODEL
 from rtmeta.core.decision import DEFAULT_MAX_SPEECH_S
 from rtmeta.core.errors import OptionError
-from rtmeta.data.conditions import CONDITIONS, in_condition
+from rtmeta.data.conditions import CONDITIONS
 from rtmeta.data.manifest import Entry, Manifest, Where, read_manifest
-from rtmeta.data.recordings import Paths, load_noises, load_voice, voice_onset
+from rtmeta.data.recordings import Paths, load_noises, load_voice
+from rtmeta.data.scenes import ECHO_ONLY, SCENES, WITH_OTHER_VOICE
 from rtmeta.data.tables import ManifestError, column_key
 from rtmeta.engine import Engine
+from rtmeta.training.evaluation.material import Material, load_other_voices
 from rtmeta.training.evaluation.ordering import BLANK
 from rtmeta.training.evaluation.scoring import Report, summarise
 from rtmeta.training.evaluation.trials import Examiner, Trial
@@ -86,10 +85,11 @@ def _chosen_rows(manifest: Manifest, split: str | None, where: Where) -> Manifes
     return manifest if split in (None, "all") else manifest.where({"split": str(split)})
 
 
-def _described(split: str | None, where: Where, noise: Paths, channel: int | None) -> dict[str, str]:
+def _described(split: str | None, where: Where, channel: int | None, sounds: Mapping[str, Paths]) -> dict[str, str]:
     filters = (f"{name}={values if isinstance(values, str) else ','.join(values)}" for name, values in where.items())
-    noises = map(os.fspath, [noise] if isinstance(noise, (str, os.PathLike)) else noise)
-    settings = {"Only rows with": " and ".join(filters), "Split": split, "Noise": ", ".join(noises), "Channel": channel}
+    settings = {"Only rows with": " and ".join(filters), "Split": split, "Channel": channel}
+    for name, paths in sounds.items():
+        settings[name] = ", ".join(map(str, [paths] if isinstance(paths, (str, os.PathLike)) else paths))
     return {name: str(value) for name, value in settings.items() if value not in (None, "")}
 
 
@@ -114,6 +114,7 @@ def evaluate(
     where: Where | None = None,
     conditions: Sequence[str] = ("recorded",),
     noise: Paths = (),
+    other_voices: Paths = (),
     channel: int | None = None,
     min_confidence: float | None = None,
     max_speech_s: float = DEFAULT_MAX_SPEECH_S,
@@ -125,11 +126,13 @@ def evaluate(
     labels, by default the one that holds the model's. `by` names columns to break the figures down by, with
     `"age:18,40"` for bands. `split` is `test` where the manifest has one, unless it is another or `"all"`. `where`
     keeps the rows with given values, as in `{"language": ["de", "fr"]}`. `conditions` are among `recorded`, `phone`
-    and `noisy`, whose noise comes from the files and folders in `noise` or else is synthetic.
+    and `noisy`, whose noise comes from the files and folders in `noise` or else is synthetic; or among the scenes
+    `word`, `speakerphone`, `faint-echo`, `loud-echo`, `echo-only` and `television`, whose prompts and television come
+    from `other_voices` or else from the manifest's other speakers.
     """
     conditions = list(dict.fromkeys([conditions] if isinstance(conditions, str) else conditions))
-    if not conditions or not set(conditions) <= set(CONDITIONS):
-        raise OptionError(f"the conditions are {', '.join(CONDITIONS)}, not {', '.join(conditions) or 'none'}")
+    if not conditions or not set(conditions) <= {*CONDITIONS, *SCENES}:
+        raise OptionError(f"the conditions are {', '.join(CONDITIONS + SCENES)}, not {', '.join(conditions) or 'none'}")
     examiners = {name: Examiner(engine, min_confidence, max_speech_s) for name, engine in _engines(models).items()}
     whole = read_manifest(manifest, label)
     rows = _chosen_rows(whole, split, where or {})
@@ -139,7 +142,9 @@ def evaluate(
     }
     breakdowns = _titled([by] if isinstance(by, str) else by)
     groups = {name: {title: _groups(own, c) for title, c in breakdowns.items()} for name, own in labelled.items()}
-    trials = _run(examiners, labelled, conditions, noise, channel, on_progress)
+    needs_others = set(conditions) & set(WITH_OTHER_VOICE)
+    others = load_other_voices(other_voices, next(iter(labelled.values())), channel) if needs_others else []
+    trials = _run(examiners, labelled, conditions, Material(load_noises(noise), others), channel, on_progress)
     reports, notes = [], list[str]()
     for name, own in labelled.items():
         labels, units = [entry.label for entry in own.entries], [own.unit(entry) for entry in own.entries]
@@ -151,8 +156,13 @@ def evaluate(
         for condition in conditions:
             title, setting = (name, condition, own.label_column), examiners[name].setting
             reports.append(summarise(title, setting, trials[name, condition], labels, units, groups[name]))
+    if needs_others:
+        notes.append("Where another voice comes first, a label given before the caller speaks is wrong.")
+    if ECHO_ONLY in conditions:
+        notes.append(f"In {ECHO_ONLY} the caller never speaks, so unknown is the right answer.")
     used = max(len(own.entries) for own in labelled.values())
-    settings = {"Rows used": f"{used:,} of {len(whole.entries):,}", **_described(split, where or {}, noise, channel)}
+    settings = {"Rows used": f"{used:,} of {len(whole.entries):,}"}
+    settings |= _described(split, where or {}, channel, {"Noise": noise, "Other voices": other_voices})
     return Evaluation(rows.name, list(dict.fromkeys(notes)), reports, settings)
 
 
@@ -160,7 +170,7 @@ def _run(
     examiners: Mapping[str, Examiner],
     labelled: Mapping[str, Manifest],
     conditions: Sequence[str],
-    noise: Paths,
+    material: Material,
     channel: int | None,
     on_progress: OnProgress,
 ) -> dict[tuple[str, str], list[Trial]]:
@@ -169,15 +179,12 @@ def _run(
     for name, own in labelled.items():
         for row, entry in enumerate(own.entries):
             takers.setdefault((entry.path, entry.cells.get("channel", "")), []).append((name, row, entry))
-    noises = load_noises(noise)
     done: dict[tuple[str, str], dict[int, Trial]] = {(name, c): {} for name in labelled for c in conditions}
     for number, rows in enumerate(takers.values()):
-        voice = load_voice(rows[0][2], channel)
-        onset = voice_onset(voice) or 0
-        for condition in conditions:
-            # Seeded by the sound, so that a recording meets the same noise whatever else is listed.
-            samples = in_condition(voice, condition, np.random.default_rng(zlib.crc32(voice.data)), noises)
+        name, _, entry = rows[0]
+        scenes = material.scenes(load_voice(entry, channel), labelled[name].unit(entry), conditions)
+        for condition, scene in zip(conditions, scenes, strict=True):
             for name, row, entry in rows:
-                done[name, condition][row] = examiners[name].run(samples, onset, entry.label)
+                done[name, condition][row] = examiners[name].run(scene, entry.label)
         on_progress("Evaluating", number + 1, len(takers))
     return {key: [trials[row] for row in range(len(trials))] for key, trials in done.items()}

@@ -31,9 +31,9 @@ class Figures:
     recordings: int
     speakers: int
     live: Live
-    error_1s: Rate
-    """Of the forced choice, one second after speech starts."""
-    error_whole: Rate
+    error_1s: Rate | None
+    """Of the forced choice, one second after speech starts. None where the caller never speaks."""
+    error_whole: Rate | None
     """Of the forced choice on the whole recording."""
 
 
@@ -91,6 +91,7 @@ class Report:
 class _Group:
     def __init__(self, trials: Sequence[Trial], labels: NDArray[np.str_], speakers: NDArray[np.intp]) -> None:
         self.trials, self.labels, self.speakers = trials, labels, speakers
+        self.forced = [trial.forced for trial in trials if trial.forced]
 
     def part(self, rows: Sequence[int]) -> "_Group":
         return _Group([self.trials[row] for row in rows], self.labels[rows], self.speakers[rows])
@@ -98,11 +99,14 @@ class _Group:
     def rate(self, outcomes: ArrayLike) -> Rate:
         return rate(outcomes, self.speakers, self.labels)
 
+    def are_right(self, answers: Sequence[Answer]) -> NDArray[np.bool_]:
+        return np.array([a.label == label and not a.is_early for a, label in zip(answers, self.labels, strict=True)])
+
     def live(self, answers: Sequence[Answer]) -> Live:
         given = np.array([answer.label for answer in answers])
-        waits_s = [answer.wait_s for answer in answers if answer.label != UNKNOWN]
+        waits_s = [answer.wait_s for answer in answers if answer.label != UNKNOWN and not answer.is_early]
         median_s, p90_s = np.quantile(waits_s, (0.5, 0.9)).tolist() if waits_s else (None, None)
-        wrong = (given != UNKNOWN) & (given != self.labels)
+        wrong = (given != UNKNOWN) & ~self.are_right(answers)
         return Live(self.rate(wrong), self.rate(given == UNKNOWN), median_s, p90_s)
 
     def figures(self) -> Figures:
@@ -110,8 +114,8 @@ class _Group:
             recordings=len(self.trials),
             speakers=len(set(self.speakers.tolist())),
             live=self.live([trial.live for trial in self.trials]),
-            error_1s=self.rate([trial.error_by_wait[WAITS_S.index(1.0)] for trial in self.trials]),
-            error_whole=self.rate([trial.error_whole for trial in self.trials]),
+            error_1s=self.rate([f.error_by_wait[WAITS_S.index(1.0)] for f in self.forced]) if self.forced else None,
+            error_whole=self.rate([f.error_whole for f in self.forced]) if self.forced else None,
         )
 
     def split_by(self, values: Sequence[str]) -> dict[str, Figures]:
@@ -125,10 +129,10 @@ class _Group:
         claimed = np.array([trial.live.confidence for trial in self.trials])
         weights = balancing_weights(np.unique(self.labels, return_inverse=True)[1])
         numbers = np.where(given == UNKNOWN, -1, np.digitize(claimed, _BAND_EDGES[1:-1]))
-        bands = []
+        bands, are_right = [], self.are_right([trial.live for trial in self.trials])
         for number in np.unique(numbers[numbers >= 0]):
             rows = numbers == number
-            right = rate(given[rows] == self.labels[rows], self.speakers[rows], weights=weights[rows])
+            right = rate(are_right[rows], self.speakers[rows], weights=weights[rows])
             mean = float(np.average(claimed[rows], weights=weights[rows]))
             bands.append(Band(_BAND_EDGES[number], _BAND_EDGES[number + 1], int(rows.sum()), mean, right))
         return bands
@@ -147,8 +151,9 @@ def summarise(
     confusion: dict[str, dict[str, int]] = {}
     for (label, given), count in sorted(Counter(zip(labels, (t.live.label for t in trials), strict=True)).items()):
         confusion.setdefault(label, {})[given] = count
-    by_wait, by_rate = np.array([t.error_by_wait for t in trials]), np.array([t.error_by_rate for t in trials])
-    kept = np.mean([trial.kept_by_rate for trial in trials], axis=0).tolist()
+    by_wait = np.transpose([forced.error_by_wait for forced in group.forced])
+    by_rate = np.transpose([forced.error_by_rate for forced in group.forced])
+    kept = np.transpose([forced.kept_by_rate for forced in group.forced])
     return Report(
         *title,
         *setting,
@@ -157,7 +162,9 @@ def summarise(
         by_column={name: group.split_by(values) for name, values in columns.items()},
         confusion=confusion,
         calibration=group.bands(),
-        by_wait=[AtWait(wait_s, group.rate(by_wait[:, n])) for n, wait_s in enumerate(WAITS_S)],
-        by_sampling_rate=[AtRate(share, kept[n], group.rate(by_rate[:, n])) for n, share in enumerate(SAMPLING_RATES)],
+        by_wait=[AtWait(WAITS_S[n], group.rate(errors)) for n, errors in enumerate(by_wait)],
+        by_sampling_rate=[
+            AtRate(SAMPLING_RATES[n], float(kept[n].mean()), group.rate(e)) for n, e in enumerate(by_rate)
+        ],
         by_setting=[AtSetting(*at, group.live([t.by_setting[n] for t in trials])) for n, at in enumerate(SETTINGS)],
     )

@@ -35,7 +35,7 @@ def _figures_table(title: str, heading: str, groups: Iterable[tuple[str, Figures
         (name, f.recordings, f.speakers, f.live.wrong, f.live.unknown, _wait(f.live), f.error_1s, f.error_whole)
         for name, f in groups
     ]
-    return Table(title, (heading, *_FIGURE_COLUMNS), [tuple(map(str, row)) for row in rows])
+    return Table(title, (heading, *_FIGURE_COLUMNS), [tuple("-" if c is None else str(c) for c in row) for row in rows])
 
 
 def comparison(evaluation: Evaluation) -> Table:
@@ -73,11 +73,12 @@ def curve_tables(report: Report) -> list[Table]:
     rates = [
         (f"1:{1 / at.sampling_rate:.0f}", f"{100 * at.kept_share:.1f}", str(at.error)) for at in report.by_sampling_rate
     ]
-    return [
+    tables = [
         Table("Calibration of the live answers", ("Confidence", "Answers", "Claimed", "Right"), [*bands]),
         Table("Error against waiting time", ("Wait s", "Error"), [*waits]),
         Table(f"Error at {SAMPLING_WAIT_S:g} s against sampling rate", ("Rate", "Frames kept", "Error"), [*rates]),
     ]
+    return tables if report.by_wait else tables[:1]
 
 
 def confusion_table(report: Report) -> Table:
