@@ -28,13 +28,14 @@ from rtmeta.output import printable
 from rtmeta.tasks.activity import ActivitySettings
 from rtmeta.tasks.caller import Caller
 from rtmeta.tasks.decision import StoppingRule, deadline_s, decide
+from rtmeta.tasks.levels import RecordingEvidence
 from rtmeta.tasks.monitor import Monitor
 from rtmeta.tasks.segments import Segment, same_timeline
 from rtmeta.tasks.stream import Stream
 from rtmeta.tasks.timeline import DEFAULTS, Segmenter, Settings
 from rtmeta.tasks.tracker import Tracker
 from rtmeta.tasks.turns import diarize_channels
-from rtmeta.tasks.votes import Evidence, Trace
+from rtmeta.tasks.votes import Trace
 
 
 class Engine:
@@ -98,7 +99,7 @@ class Engine:
             and sample_rate
             and not channel
         ):
-            runner, evidence = self.runner(sample_rate), Evidence(self.head)
+            runner, evidence = self.runner(sample_rate), RecordingEvidence(self.head)
             _gather(runner, [evidence], checked_pcm(to_float(source)))
             return decide(evidence, runner, "end", confidence)
         with _opened(source, sample_rate, encoding, downmix) as recording:
@@ -147,7 +148,7 @@ class Engine:
         channels = list(map(Frames.join, batches.values()))
         if len(channels) == 1:
             return channels[0]
-        evidences = [Evidence(self.head) for _ in channels]
+        evidences = [RecordingEvidence(self.head) for _ in channels]
         for evidence, frames in zip(evidences, channels, strict=True):
             evidence.add(frames)
         idle = self.runner(RATE_HZ)
@@ -216,7 +217,9 @@ class Engine:
                 return diarize_channels(recording, channel, self.runner, max_speakers, settings.min_confidence)
             timelines: dict[int, list[Segment]] = {number: [] for number in recording.select(channel)}
             segmenters = {
-                number: self.segmenter(recording.sample_rate, timeline.append, channel=number, settings=settings)
+                number: self.segmenter(
+                    recording.sample_rate, timeline.append, channel=number, settings=settings, is_recording=True
+                )
                 for number, timeline in timelines.items()
             }
             likeness = Likeness(recording.channels, recording.sample_rate)
@@ -233,10 +236,18 @@ class Engine:
         *,
         channel: int = 0,
         settings: Settings = DEFAULTS,
+        is_recording: bool = False,
     ) -> Segmenter:
         """The layer under `segment` and `tracker`: it hears one channel's float32 samples."""
         window = settings.window(self.model.spec, self.sampling.rate)
-        return Segmenter(self.runner(sample_rate, window), window, on_segment, channel=channel, settings=settings)
+        return Segmenter(
+            self.runner(sample_rate, window),
+            window,
+            on_segment,
+            channel=channel,
+            settings=settings,
+            is_recording=is_recording,
+        )
 
     def runner(self, sample_rate: int, window: Window | None = None) -> Runner:
         """The layer under all the others: it turns float32 samples into `Frames`."""
@@ -351,7 +362,7 @@ def share_passes(engines: Sequence[Engine]) -> dict[Engine, list[int]]:
     return passes
 
 
-def _gather(runner: Runner, evidences: Sequence[Evidence], samples: Floats) -> None:
+def _gather(runner: Runner, evidences: Sequence[RecordingEvidence], samples: Floats) -> None:
     for frames in runner.batches(samples):
         for evidence in evidences:
             evidence.add(frames)
@@ -365,10 +376,10 @@ def decide_channels(
 ) -> list[list[Decision]]:
     """For each channel, a decision by each engine at the confidence paired with it, from one pass of decoding."""
     passes, readers = share_passes([engine for engine, _ in judges]), []
-    tallies: dict[tuple[int, int], tuple[Evidence, Runner]] = {}
+    tallies: dict[tuple[int, int], tuple[RecordingEvidence, Runner]] = {}
     for channel, (lead, places) in product(channels, passes.items()):
         runner = lead.runner(recording.sample_rate)
-        tallies |= {(channel, place): (Evidence(judges[place][0].head), runner) for place in places}
+        tallies |= {(channel, place): (RecordingEvidence(judges[place][0].head), runner) for place in places}
         readers.append((channel, partial(_gather, runner, [tallies[channel, place][0] for place in places])))
     play(recording, readers, after_block)
     return [

@@ -12,7 +12,7 @@ def warm_up(engine: Engine) -> None:
     """Take noise down each path: no resampling, a whole ratio, any other ratio, each encoding, and prompts."""
     if engine.model.spec.features in _warmed:
         return
-    if not engine.model.spec.find("near", "probability") and engine is not default_engine():
+    if engine.model.spec.near_column < 0 and engine is not default_engine():
         warm_up(default_engine())  # It tells distance for the others.
     for rate_hz in (8000, 16000, 44100):
         envelope = np.sin(np.linspace(0, 3 * np.pi, rate_hz)) ** 4

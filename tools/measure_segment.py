@@ -140,7 +140,7 @@ def score_timelines(engine: rtmeta.Engine, conversations: list[Conversation], se
     pairs: Counter[tuple[str, str]] = Counter()
     for conversation in conversations:
         segments: list[rtmeta.Segment] = []
-        segmenter = engine.segmenter(RATE_HZ, segments.append, settings=settings)
+        segmenter = engine.segmenter(RATE_HZ, segments.append, settings=settings, is_recording=True)
         segmenter.hear(conversation.samples)
         segmenter.finish()
         for segment in segments:

@@ -124,6 +124,11 @@ class ModelSpec:
         """-1 if the model takes every kept row for speech."""
         return head.column if (head := self.find("speech", "probability")) else -1
 
+    @cached_property
+    def near_column(self) -> int:
+        """-1 if the model cannot tell a near voice from a distant one."""
+        return head.column if (head := self.find("near", "probability")) else -1
+
     def find(self, name: str, kind: HeadKind) -> Head | None:
         return self._index.get((name, kind))
 

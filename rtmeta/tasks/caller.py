@@ -99,8 +99,6 @@ class Caller:
         self._prompt: Prompt | None = None
         self._timing: PromptTiming | None = None
         self._heard = 0
-        near = runner.model.spec.find("near", "probability")
-        self._speech_column, self._near_column = runner.model.spec.speech_column, near.column if near else -1
         self.restart(runner)
 
     def restart(self, runner: Runner) -> None:
@@ -109,7 +107,7 @@ class Caller:
         self.new_from: int | None = None
         """The row of the last pull before which the caller turned out to be someone else."""
         self._voice = np.zeros(_IS_MUTING + 1)
-        needs_meter = self._near_column < 0 and self.min_level_db > -math.inf
+        needs_meter = runner.model.spec.near_column < 0 and self.min_level_db > -math.inf
         self._meter = DistanceMeter(runner.sample_rate) if needs_meter else None
 
     @property
@@ -148,7 +146,7 @@ class Caller:
             if echo_rows and not frames.is_kept.any():
                 self.runner.forget()
             return frames
-        columns, last_s = (self._speech_column, self._near_column), voice[_LAST_S]
+        columns, last_s = (frames.spec.speech_column, frames.spec.near_column), voice[_LAST_S]
         row = _mute_others(
             frames.marks, frames.logits, frames.first_count, *columns, nearness, self.min_level_db, voice
         )

@@ -10,6 +10,7 @@ from rtmeta.core.decision import UNKNOWN, Decision, Reason
 from rtmeta.core.errors import OptionError
 from rtmeta.core.runner import Runner
 from rtmeta.core.spec import Head
+from rtmeta.tasks.levels import RecordingEvidence
 from rtmeta.tasks.votes import Evidence
 
 _CHECK_GAP_PER_SPEECH_S = 0.2
@@ -29,7 +30,9 @@ def choose_label(head: Head, scores: list[float], speech_s: float, min_confidenc
     return head.labels[scores.index(confidence)] if is_sure else UNKNOWN
 
 
-def decide(evidence: Evidence, runner: Runner, reason: Reason, min_confidence: float, faint_s: float = 0) -> Decision:
+def decide(
+    evidence: Evidence | RecordingEvidence, runner: Runner, reason: Reason, min_confidence: float, faint_s: float = 0
+) -> Decision:
     """As of all that `runner` has heard, in which `faint_s` of speech was too faint or distant to count."""
     head, speech_s, scores = evidence.head, evidence.speech_s, evidence.scores()
     label = UNKNOWN if reason == "deadline" else choose_label(head, scores, speech_s, min_confidence)

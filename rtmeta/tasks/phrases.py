@@ -12,7 +12,7 @@ from rtmeta.core.grid import HOP_S
 from rtmeta.core.runner import Window, window_starts
 from rtmeta.tasks.votes import Trace, Votes
 
-_FIRST_FRAME, _LAST_FRAME, _SPEECH_S, _SURPLUS, _SUMS = range(5)
+_FIRST_FRAME, _LAST_FRAME, _SPEECH_S, _SURPLUS, _ROWS, _POWER, _NEAR, _SUMS = range(8)
 
 
 @dataclass(slots=True)
@@ -22,10 +22,13 @@ class Phrase:
     speech_s: float
     sums: list[float]
     """The weighted confidence sum of each label."""
+    power: float = 0.0
+    near: float = 1.0
+    """Means over its speech or, once joined, over the latest."""
 
     def joined(self, later: "Phrase") -> "Phrase":
         sums = list(map(operator.add, self.sums, later.sums))
-        return Phrase(self.start_s, later.end_s, self.speech_s + later.speech_s, sums)
+        return Phrase(self.start_s, later.end_s, self.speech_s + later.speech_s, sums, later.power, later.near)
 
 
 @brief_kernel
@@ -57,6 +60,9 @@ def _gather(
             open_row[_LAST_FRAME] = frame
             open_row[_SPEECH_S] += votes[row]["speech_s"]
             open_row[_SURPLUS] += 1
+            open_row[_ROWS] += 1
+            open_row[_POWER] += (votes[row]["power"] - open_row[_POWER]) / open_row[_ROWS]
+            open_row[_NEAR] += (votes[row]["near"] - open_row[_NEAR]) / open_row[_ROWS]
             for label in range(len(open_row) - _SUMS):
                 open_row[_SUMS + label] += votes[row]["weight"] * probabilities[row, label]
         open_row[_SURPLUS] -= min_share
@@ -84,4 +90,9 @@ class PhraseFinder:
         starts, self._filled = window_starts(frames.marks, self._filled, *window)
         rules = window.pause_frames, self._min_share, now_s / HOP_S
         rows = _gather(trace.votes, trace.probabilities, starts, *rules, self._open_row).tolist()
-        return [Phrase(r[_FIRST_FRAME] * HOP_S, (r[_LAST_FRAME] + hops) * HOP_S, r[_SPEECH_S], r[_SUMS:]) for r in rows]
+        return [
+            Phrase(
+                r[_FIRST_FRAME] * HOP_S, (r[_LAST_FRAME] + hops) * HOP_S, r[_SPEECH_S], r[_SUMS:], r[_POWER], r[_NEAR]
+            )
+            for r in rows
+        ]

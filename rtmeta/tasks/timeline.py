@@ -10,6 +10,7 @@ from rtmeta.core.grid import HOP_S
 from rtmeta.core.runner import Runner, Window
 from rtmeta.core.spec import ModelSpec
 from rtmeta.tasks.decision import choose_label
+from rtmeta.tasks.levels import QuietPhraseFilter
 from rtmeta.tasks.phrases import Phrase, PhraseFinder
 from rtmeta.tasks.segments import NON_SPEECH, Segment, Sound
 from rtmeta.tasks.smoothing import Smoother
@@ -48,7 +49,10 @@ DEFAULTS = Settings()
 
 
 class Segmenter:
-    """Calls `on_segment` for each segment, in order, once later audio can no longer change it."""
+    """Calls `on_segment` for each segment, in order, once later audio can no longer change it.
+
+    In a recording that takes minutes, and voices far under the channel's own are left out.
+    """
 
     def __init__(
         self,
@@ -58,12 +62,14 @@ class Segmenter:
         *,
         channel: int = 0,
         settings: Settings = DEFAULTS,
+        is_recording: bool = False,
     ) -> None:
         self.runner, self._head = runner, runner.head
         self._on_segment, self._channel, self._settings = on_segment, channel, settings
         self._finder = PhraseFinder(len(self._head.labels), window, settings.min_speech_share)
         self._smoother = Smoother(len(self._head.labels))
         self._sounds = SoundFinder()
+        self._filter = QuietPhraseFilter(self._head) if is_recording else None
         self._last_speech_s = -math.inf
         self._run: Phrase | None = None  # The settled phrases of the segment in the making, joined.
         self._run_label = 0
@@ -86,11 +92,13 @@ class Segmenter:
         """In place of `hear`, for whoever drives the runner: its latest rows."""
         self._sounds.add(frames)
         self._add(self._finder.add(frames, self.time_s - _FRONT_END_LAG_S))
-        if self.is_in_long_pause and not self._finder.has_open_phrase:
+        if not self._filter and self.is_in_long_pause and not self._finder.has_open_phrase:
             self._end_speech()
 
     def finish(self) -> None:
         self._add(self._finder.add(self.runner.pull(), math.inf))
+        if self._filter:
+            self._smooth(self._filter.release(math.inf))
         self._end_speech()
         self._tell_non_speech(self.time_s)
 
@@ -102,6 +110,9 @@ class Segmenter:
         return voice
 
     def _add(self, phrases: list[Phrase]) -> None:
+        self._smooth(self._filter.add(phrases) if self._filter else phrases)
+
+    def _smooth(self, phrases: list[Phrase]) -> None:
         settings = self._settings
         for phrase in phrases:
             gap_s, self._last_speech_s = phrase.start_s - self._last_speech_s, phrase.end_s

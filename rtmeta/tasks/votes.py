@@ -13,7 +13,10 @@ from rtmeta.core.sampling import Marks
 from rtmeta.core.spec import Head
 
 Votes = NDArray[np.void]
-VOTE = np.dtype([("frame", np.int64), ("power_diff", np.int64), ("speech_s", np.float64), ("weight", np.float64)])
+VOTE = np.dtype(
+    [("frame", np.int64), ("power_diff", np.int64)]
+    + [(name, np.float64) for name in ("speech_s", "weight", "power", "near")]  # `near` is 1 if the model cannot tell.
+)
 _MIN_GATE_FOR_WEIGHT = 0.1
 # A few rows in a hundred of music pass for speech, and minutes of them would add up to a label. So past about
 # 30 s of other sounds, each further row of them raises the evidence that a label needs.
@@ -25,7 +28,15 @@ _SPEECH_S, _SPEECH_ROWS, _LAST_SPEECH_FRAME, _LEADER, _OTHER_ROWS, _SUMS = range
 
 @brief_kernel
 def _cast(
-    marks: Marks, logits: Floats, first_count: int, table: Doubles, column: int, labels: int, size: int, speech: int
+    marks: Marks,
+    logits: Floats,
+    first_count: int,
+    table: Doubles,
+    column: int,
+    labels: int,
+    size: int,
+    speech: int,
+    near: int,
 ) -> tuple[Votes, Doubles]:
     votes, probabilities, count = np.empty(len(marks), VOTE), np.empty((len(marks), labels)), 0
     for number in range(len(marks)):
@@ -39,6 +50,7 @@ def _cast(
             weight /= 1 + np.exp(-row[column + labels])
         vote["frame"], vote["power_diff"], vote["weight"] = mark["frame"], power_diff, weight
         vote["speech_s"] = mark["span_frames"] * HOP_S * (gate >= 0.5)
+        vote["power"], vote["near"] = mark["band_power"], 1 / (1 + np.exp(-row[near])) if near >= 0 else 1.0
         top, total = row[column], 0.0
         for label in range(labels):
             top = max(top, row[column + label])
@@ -64,9 +76,10 @@ def _add(
     labels: int,
     size: int,
     speech: int,
+    near: int,
 ) -> tuple[float, float, float]:
     """Returns the speech so far, the last frame of it, and how far the leading share has lately moved."""
-    votes, probabilities = _cast(marks, logits, first_count, table, column, labels, size, speech)
+    votes, probabilities = _cast(marks, logits, first_count, table, column, labels, size, speech, near)
     sums, shares = tally[_SUMS : _SUMS + labels], tally[_SUMS + labels :]
     for row in range(len(votes)):
         vote, leader, total = votes[row], 0, 0.0
@@ -88,9 +101,14 @@ def _add(
     return tally[_SPEECH_S], tally[_LAST_SPEECH_FRAME], movement
 
 
-def _inputs(frames: Frames, head: Head) -> tuple[Marks, Floats, int, Doubles, int, int, int, int]:
-    columns = head.column, len(head.labels), head.size, frames.spec.speech_column
+def _inputs(frames: Frames, head: Head) -> tuple[Marks, Floats, int, Doubles, int, int, int, int, int]:
+    columns = head.column, len(head.labels), head.size, frames.spec.speech_column, frames.spec.near_column
     return frames.marks, frames.logits, frames.first_count, head.weight_table, *columns
+
+
+def cast_votes(frames: Frames, head: Head) -> tuple[Votes, Doubles]:
+    """Those of the kept rows, and their probabilities with a column per label."""
+    return _cast(*_inputs(frames, head))
 
 
 def calibrate(sums: list[float], head: Head, other_rows: float = 0) -> list[float]:
@@ -138,7 +156,7 @@ class Trace:
 
     @cached_property
     def _cast(self) -> tuple[Votes, Doubles]:
-        return _cast(*_inputs(self.frames, self.head))
+        return cast_votes(self.frames, self.head)
 
     @property
     def votes(self) -> Votes:
