@@ -12,6 +12,7 @@ from rtmeta.core.compiled import Doubles, Floats, kernel
 Numbers = NDArray[np.intp]
 _SEED_BLOCKS = 10
 _SPARE_CLUSTERS = 6
+_AMPLE_S = 25  # More speech would only make it surer that a person's moods are different people.
 _FIRST_PASSES, _PASSES_PER_MERGE = 4, 2
 
 
@@ -109,7 +110,7 @@ def levels(sums: Floats, speech_s: Doubles, ease: Doubles, most: int, clustering
             centres = unit_rows(totals_by(sums, _without_gaps(speakers)))
             speakers = _assign(sums, centres, change_costs, clustering.sharpness)
         speakers, passes = _without_gaps(speakers), _PASSES_PER_MERGE
-        seconds = np.bincount(speakers, speech_s)
+        seconds = np.minimum(np.bincount(speakers, speech_s), _AMPLE_S)
         if len(seconds) == 1:
             yield Level(speakers, np.inf, 0)
             return

@@ -9,11 +9,11 @@ import soundfile
 from rtmeta.audio.files import open_audio
 from rtmeta.core.errors import AudioError
 from rtmeta.core.resample import RATE_HZ
-from rtmeta.triage.measures import SPEECH_SHARE, Measures, glance, summarise
+from rtmeta.speakers.windows import Window, windows
+from rtmeta.triage.measures import SPEECH_SHARE, Measures, measure_window, summarise
 from rtmeta.triage.remote import Opener
 from rtmeta.triage.results import Choice, Hit
 from rtmeta.triage.running import Run
-from rtmeta.triage.windows import Window, windows
 
 _PEAK = 0.7
 
@@ -28,7 +28,7 @@ class Excerpt(NamedTuple):
 def _is_wanted(entry: Hit | Choice, window: Window) -> bool:
     if isinstance(entry, Hit):
         return window.start_s == entry.time_s
-    return bool(glance(window, with_voice=False)[SPEECH_SHARE])
+    return bool(measure_window(window, with_voice=False)[SPEECH_SHARE])
 
 
 def excerpt(entry: Hit | Choice, run: Run, opener: Opener) -> Excerpt:
@@ -44,7 +44,7 @@ def excerpt(entry: Hit | Choice, run: Run, opener: Opener) -> Excerpt:
             if chosen is None and _is_wanted(entry, window):
                 chosen = window
             if needs_measuring:
-                rows.append(glance(window, with_voice=False))
+                rows.append(measure_window(window, with_voice=False))
             elif chosen:
                 break
     if chosen is None:

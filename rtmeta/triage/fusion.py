@@ -13,10 +13,10 @@ from rtmeta.core.compiled import Doubles, Floats
 from rtmeta.core.errors import ModelError, OptionError
 from rtmeta.output import atomic_write
 from rtmeta.overwriting import Kind, Place
-from rtmeta.triage.background import crowding, voice_models
+from rtmeta.speakers.background import cohort_cosine, voice_models
+from rtmeta.speakers.networks import read_bundled
+from rtmeta.speakers.recognizers import DEFAULT_RECOGNIZER, GMM_UBM
 from rtmeta.triage.measures import CAUSES, EMBEDDING, FIRST_CAUSE, QUALITY, SNR_DB, Measures, speech_seconds
-from rtmeta.triage.networks import read_bundled
-from rtmeta.triage.recognizers import DEFAULT_RECOGNIZER, GMM_UBM
 
 FORMAT_VERSION = 1
 CLUES = ("likeness", "lead", "speaker_crowding", "crowding", "little_speech", "snr", "quality", *CAUSES, "bias")
@@ -50,18 +50,18 @@ class Box:
         return f"fast score at or under {self.fast_score:g}" if fast_score <= self.fast_score else ""
 
 
-def clues(glances: Floats, centres: Floats, centres_crowding: Floats) -> Floats:
+def clues(measured: Floats, centres: Floats, centres_cohort: Floats) -> Floats:
     """A row of `CLUES` per window, about the enrolled speaker whom it is most like."""
     # Worked in doubles and then rounded, so that a window's clues do not depend on its place in a batch.
-    embeddings: NDArray[Any] = glances[:, EMBEDDING:].astype(float)
+    embeddings: NDArray[Any] = measured[:, EMBEDDING:].astype(float)
     cosines = embeddings @ centres.T
-    standings = cosines - centres_crowding / 2
-    best = np.arange(len(glances)), standings.argmax(axis=1)
+    standings = cosines - centres_cohort / 2
+    best = np.arange(len(measured)), standings.argmax(axis=1)
     leader, standings[best] = standings[best], -np.inf
     lead = np.minimum(leader - standings.max(axis=1), _CLEAR_LEAD)
-    voice = cosines[best], lead, centres_crowding[best[1]], crowding(embeddings)
-    little_speech = np.minimum(0, np.log(speech_seconds(glances) + 1e-3))
-    signal = little_speech, glances[:, SNR_DB] / 30, glances[:, QUALITY], glances[:, FIRST_CAUSE:EMBEDDING]
+    voice = cosines[best], lead, centres_cohort[best[1]], cohort_cosine(embeddings)
+    little_speech = np.minimum(0, np.log(speech_seconds(measured) + 1e-3))
+    signal = little_speech, measured[:, SNR_DB] / 30, measured[:, QUALITY], measured[:, FIRST_CAUSE:EMBEDDING]
     return np.column_stack([*voice, *signal, np.ones_like(lead)]).astype(np.float32)
 
 

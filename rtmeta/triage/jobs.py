@@ -10,12 +10,12 @@ import numpy as np
 from rtmeta.audio.recording import Recording
 from rtmeta.core.compiled import Doubles, Floats
 from rtmeta.core.errors import AudioError, ModelError
-from rtmeta.triage.background import voice_models
-from rtmeta.triage.measures import glances
-from rtmeta.triage.networks import fingerprint
-from rtmeta.triage.recognizers import CALIBRATION_FILE, Recognizer, blaming, find_recognizer
-from rtmeta.triage.speakers import Speakers
-from rtmeta.triage.windows import windows
+from rtmeta.speakers.background import voice_models
+from rtmeta.speakers.enrolled import Speakers
+from rtmeta.speakers.networks import fingerprint
+from rtmeta.speakers.recognizers import CALIBRATION_FILE, Recognizer, blaming, find_recognizer
+from rtmeta.speakers.windows import windows
+from rtmeta.triage.measures import measure_windows
 from rtmeta.workers import LoadsLazily
 
 _LARGEST_LOG_RATIO = 30
@@ -29,14 +29,14 @@ class Job(Protocol):
 
 
 class Measuring:
-    """A glance at each window. It knows no speakers, so one pass serves every later search."""
+    """A row of measures per window. It knows no speakers, so one pass serves every later search."""
 
     @property
     def key(self) -> str:
         return f"measure 3 {fingerprint('quality.onnx', 'speaker.onnx')}"
 
     def __call__(self, recording: Recording) -> Floats:
-        return glances(recording, with_voice=True)
+        return measure_windows(recording, with_voice=True)
 
 
 def log_odds(log_ratios: Doubles, richness: float) -> Doubles:

@@ -8,15 +8,13 @@ from rtmeta.audio.files import Source, open_audio
 from rtmeta.audio.recording import Recording
 from rtmeta.core.compiled import Floats
 from rtmeta.core.resample import RATE_HZ
-from rtmeta.triage.networks import embed, judge
-from rtmeta.triage.sketch import GLANCE_PATCHES, sketch
-from rtmeta.triage.windows import Window, windows
+from rtmeta.speakers.features import TRIAGE_PATCHES, window_features
+from rtmeta.speakers.networks import embed, has_speech, judge
+from rtmeta.speakers.windows import Window, windows
 
 CAUSES = ("noise", "clipping", "tones", "dropouts", "robotic")
-# In heavy noise the network hedges, so the worse the quality, the more speech it must find to be believed.
-_LEAST_SHARE, _LEAST_SHARE_AT_WORST, _RELIEF_PER_QUALITY = 0.1, 0.6, 2.0
 
-# A *glance* is a row that describes a window. From QUALITY on it holds the quality network's verdict, then, if asked
+# A row of measures describes a window. From QUALITY on it holds the quality network's verdict, then, if asked
 # for, the voice's embedding.
 CHANNEL, DURATION_S, SNR_DB, QUALITY, SPEECH_SHARE, FIRST_CAUSE = range(6)
 EMBEDDING = FIRST_CAUSE + len(CAUSES)
@@ -43,18 +41,18 @@ class Measures(NamedTuple):
         return self.speech_s * (self.quality - 1) / 4
 
 
-def glance(window: Window, *, with_voice: bool) -> Floats:
-    drawn = sketch(window.samples)
-    patches = drawn.patches(GLANCE_PATCHES)
-    parts = [np.array([window.channel, len(window.samples) / RATE_HZ, drawn.snr_db]), judge(drawn, patches)]
-    row = np.concatenate([*parts, embed(drawn, patches)] if with_voice else parts, dtype=np.float32)
-    if row[SPEECH_SHARE] < max(_LEAST_SHARE, _LEAST_SHARE_AT_WORST - _RELIEF_PER_QUALITY * row[QUALITY]):
+def measure_window(window: Window, *, with_voice: bool) -> Floats:
+    features = window_features(window.samples)
+    patches = features.patches(TRIAGE_PATCHES)
+    parts = [np.array([window.channel, len(window.samples) / RATE_HZ, features.snr_db]), judge(features, patches)]
+    row = np.concatenate([*parts, embed(features, patches)] if with_voice else parts, dtype=np.float32)
+    if not has_speech(parts[1]):
         row[SPEECH_SHARE] = 0
     return row
 
 
-def glances(recording: Recording, *, with_voice: bool) -> Floats:
-    return np.array([glance(window, with_voice=with_voice) for window in windows(recording)])
+def measure_windows(recording: Recording, *, with_voice: bool) -> Floats:
+    return np.array([measure_window(window, with_voice=with_voice) for window in windows(recording)])
 
 
 def speech_seconds(rows: Floats) -> Floats:
@@ -85,4 +83,4 @@ def measure(source: Source, *, sample_rate: int | None = None, encoding: str | N
     True
     """
     with open_audio(source, sample_rate=sample_rate, encoding=encoding) as recording:
-        return summarise(glances(recording, with_voice=False))
+        return summarise(measure_windows(recording, with_voice=False))

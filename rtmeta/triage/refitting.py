@@ -4,14 +4,14 @@ import numpy as np
 
 from rtmeta.core.errors import OptionError
 from rtmeta.overwriting import Place
+from rtmeta.speakers.enrolled import Speakers
+from rtmeta.speakers.recognizers import DEFAULT_RECOGNIZER, Recognizer
 from rtmeta.triage.archive import Archive, list_files
 from rtmeta.triage.fusion import Fusion
 from rtmeta.triage.labels import Labels, match_labels, notes_on_names, read_labels
 from rtmeta.triage.logistic import fit_logistic
-from rtmeta.triage.recognizers import DEFAULT_RECOGNIZER, Recognizer
 from rtmeta.triage.running import Run, start
 from rtmeta.triage.searching import DEFAULT_RICHNESS, recognising
-from rtmeta.triage.speakers import Speakers
 from rtmeta.triage.survey import survey_for
 
 FEWEST_OF_EACH_OUTCOME = 5

@@ -7,13 +7,13 @@ import numpy as np
 
 from rtmeta.core.errors import OptionError
 from rtmeta.overwriting import Place
+from rtmeta.speakers.enrolled import Speakers
+from rtmeta.speakers.recognizers import DEFAULT_RECOGNIZER, FAST_GMM, Recognizer, revision_of
 from rtmeta.triage.archive import Archive, list_files
 from rtmeta.triage.fusion import Box, Fusion
 from rtmeta.triage.jobs import Recognising
-from rtmeta.triage.recognizers import DEFAULT_RECOGNIZER, FAST_GMM, Recognizer, revision_of
 from rtmeta.triage.results import Hit, Queue
 from rtmeta.triage.running import Run, Runner, start
-from rtmeta.triage.speakers import Speakers
 from rtmeta.triage.survey import (
     DEFAULT_KEEP,
     NO_SPEECH,

@@ -6,15 +6,15 @@ import numpy as np
 
 from rtmeta.core.compiled import Floats
 from rtmeta.core.errors import ModelError, OptionError
+from rtmeta.speakers.background import background, cohort_cosine
+from rtmeta.speakers.enrolled import Speakers
+from rtmeta.speakers.recognizers import DEFAULT_RECOGNIZER
 from rtmeta.triage.archive import Archive, places_of
-from rtmeta.triage.background import background, crowding
 from rtmeta.triage.fusion import Fusion, clues
 from rtmeta.triage.jobs import Measuring
 from rtmeta.triage.measures import Measures, summarise
-from rtmeta.triage.recognizers import DEFAULT_RECOGNIZER
 from rtmeta.triage.remote import without_password
 from rtmeta.triage.running import Batch, Runner
-from rtmeta.triage.speakers import Speakers
 
 DEFAULT_KEEP = 0.1
 NO_SPEECH, OVER_BUDGET, OTHER_LABEL = "no speech", "outside the budget", "another label"
@@ -62,11 +62,11 @@ def survey_for(runner: Runner, speakers: Speakers, fusion: Fusion) -> tuple[dict
     if centres.shape != (len(speakers.names), background("embeddings").shape[1]):
         raise ModelError("the speakers' models are damaged: run rtmeta enroll again")
     measures, best = {}, np.zeros((len(runner.files), len(fusion.weights)), np.float32)
-    crowded = crowding(centres)
+    centres_cohort = cohort_cosine(centres)
     for batch in measuring(runner):
         windows = np.concatenate([rows for _, rows in batch])
         parts = np.array_split(windows, len(windows) // _WINDOWS_AT_ONCE + 1)
-        found = np.concatenate([clues(part, centres, crowded) for part in parts])
+        found = np.concatenate([clues(part, centres, centres_cohort) for part in parts])
         priorities, first = found @ fusion.weights, 0
         for number, rows in batch:
             measures[number] = summarise(rows)

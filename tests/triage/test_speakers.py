@@ -6,9 +6,9 @@ import pytest
 from scipy import special, stats
 
 import rtmeta
+from rtmeta.speakers.mixtures import Adapted, Mixture, speech_frames
+from rtmeta.speakers.recognizers import FAST_GMM, GMM_UBM
 from rtmeta.triage import Speakers, enroll, search
-from rtmeta.triage.mixtures import Adapted, Mixture, speech_frames
-from rtmeta.triage.recognizers import FAST_GMM, GMM_UBM
 
 
 def test_the_file_is_private_and_gives_the_same_queue(speakers, archive, tmp_path):

@@ -9,8 +9,8 @@ from rtmeta import Engine
 from rtmeta.core.compiled import Floats
 from rtmeta.core.resample import RATE_HZ
 from rtmeta.data.conditions import in_condition
-from rtmeta.triage.networks import embed
-from rtmeta.triage.sketch import sketch
+from rtmeta.speakers.features import window_features
+from rtmeta.speakers.networks import embed
 from tools.recipes.corpus import WIDE_HZ, Corpus, recipe_parser
 
 Embedder = Callable[[Sequence[Floats]], Floats]
@@ -24,7 +24,7 @@ def of_trunk(excerpts: Sequence[Floats]) -> Floats:
 
 
 def of_speaker_network(excerpts: Sequence[Floats]) -> Floats:
-    return np.array([embed(drawn, drawn.patches()) for drawn in map(sketch, excerpts)])
+    return np.array([embed(features, features.patches()) for features in map(window_features, excerpts)])
 
 
 def of_resemblyzer(excerpts: Sequence[Floats]) -> Floats:

@@ -7,7 +7,7 @@ import onnx
 import torch
 from onnx import helper, numpy_helper
 
-from rtmeta.triage.networks import FORMAT_VERSION, METADATA_KEY
+from rtmeta.speakers.networks import FORMAT_VERSION, METADATA_KEY
 
 
 class Graph:

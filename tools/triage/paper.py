@@ -16,12 +16,12 @@ import numpy as np
 import python_speech_features
 
 from rtmeta.reports.canvas import saved_figure
+from rtmeta.speakers.recognizers import FAST_GMM, GMM_UBM
+from rtmeta.speakers.snr import speech_snr_db
+from rtmeta.speakers.windows import Window
 from rtmeta.triage import Box, Hit, effectiveness, precision_curve
-from rtmeta.triage.measures import glance
+from rtmeta.triage.measures import measure_window
 from rtmeta.triage.metrics import random_curve
-from rtmeta.triage.recognizers import FAST_GMM, GMM_UBM
-from rtmeta.triage.snr import speech_snr_db
-from rtmeta.triage.windows import Window
 from tools.triage.bench import Bench
 
 Table = dict[str, dict[str, float]]
@@ -64,9 +64,9 @@ class Experiment:
         recognising = reading + bench.microseconds(scorers[GMM_UBM])
         costs = {
             "snr_db": bench.microseconds(speech_snr_db),
-            "quality": bench.microseconds(lambda samples: glance(Window(0, 0, samples), with_voice=False)),
+            "quality": bench.microseconds(lambda samples: measure_window(Window(0, 0, samples), with_voice=False)),
             "fast_score": bench.microseconds(scorers[FAST_GMM]),
-            "learned": bench.microseconds(lambda samples: glance(Window(0, 0, samples), with_voice=True)),
+            "learned": bench.microseconds(lambda samples: measure_window(Window(0, 0, samples), with_voice=True)),
         }
         rows = {"Nothing": {"Top 1% right, %": 100 * bench.top_precision(untriaged), "Total µs": recognising}}
         for name, hits in self.queues.items():

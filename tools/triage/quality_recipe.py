@@ -12,9 +12,9 @@ from rtmeta.core.frontend import power_spectra
 from rtmeta.core.grid import FFT_SIZE, PRE_EMPHASIS
 from rtmeta.core.resample import RATE_HZ
 from rtmeta.data.simulator import other_sound
+from rtmeta.speakers.features import FRAME_STEP, PATCH_SIZE, STATISTICS, window_features
+from rtmeta.speakers.snr import speech_snr_db
 from rtmeta.triage.measures import CAUSES
-from rtmeta.triage.sketch import FRAME_STEP, PATCH_SIZE, STATISTICS, sketch
-from rtmeta.triage.snr import speech_snr_db
 from tools.triage.corpus import Corpus
 from tools.triage.damage import Damager
 from tools.triage.graphs import Graph, folded
@@ -83,10 +83,10 @@ def make_examples(corpus: Corpus, split: str, count: int, seed: int) -> list[tor
         damaged = damage(voice, random.choice([0.3, 0.7, 1.3]), 0.04)
         quality, share = teach(voice, damaged.unfiltered) if is_speech and damaged.has_speech else (1, 0)
         is_bare = random.random() < 0.03 and not is_speech  # a tone or digital silence with nothing added
-        drawn = sketch(voice * np.float32(random.random() < 0.8) if is_bare else damaged.samples)
-        rows = drawn.patches(_PATCHES)
+        features = window_features(voice * np.float32(random.random() < 0.8) if is_bare else damaged.samples)
+        rows = features.patches(_PATCHES)
         patches[number] = np.round(rows[np.arange(_PATCHES) * len(rows) // _PATCHES] * BYTE_SCALE)
-        contexts.append(np.concatenate([drawn.floor, drawn.statistics]))
+        contexts.append(np.concatenate([features.floor, features.statistics]))
         targets.append([(quality - 1) / 4, share, *(damaged.causes if is_speech else [np.nan] * len(CAUSES))])
     return [torch.from_numpy(patches), torch.tensor(np.array(contexts)), torch.tensor(np.array(targets, np.float32))]
 

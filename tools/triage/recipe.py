@@ -14,8 +14,8 @@ import onnx
 import torch
 
 from rtmeta.bundled import MODELS_FOLDER
-from rtmeta.triage.background import BACKGROUND_FILE
-from rtmeta.triage.recognizers import CALIBRATION_FILE, DEFAULT_RECOGNIZER, GMM_UBM
+from rtmeta.speakers.background import BACKGROUND_FILE
+from rtmeta.speakers.recognizers import CALIBRATION_FILE, DEFAULT_RECOGNIZER, GMM_UBM
 from tools.triage import quality_recipe, rehearsal, speaker_examples, speaker_export, speaker_network
 from tools.triage.corpus import Corpus
 

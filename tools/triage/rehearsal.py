@@ -9,13 +9,13 @@ from numpy.typing import NDArray
 from rtmeta.core.compiled import Doubles, Floats
 from rtmeta.core.resample import RATE_HZ
 from rtmeta.data.simulator import other_sound
-from rtmeta.triage.background import crowding
+from rtmeta.speakers.background import cohort_cosine
+from rtmeta.speakers.recognizers import GMM_UBM, Embedding
+from rtmeta.speakers.windows import Window
 from rtmeta.triage.fusion import CLUES, Fusion, clues
 from rtmeta.triage.logistic import fit_logistic
-from rtmeta.triage.measures import glance
-from rtmeta.triage.recognizers import GMM_UBM, Embedding
+from rtmeta.triage.measures import measure_window
 from rtmeta.triage.searching import DEFAULT_RICHNESS
-from rtmeta.triage.windows import Window
 from tools.triage.corpus import Corpus, Person
 from tools.triage.damage import Damager
 from tools.triage.speaker_export import in_windows
@@ -28,7 +28,7 @@ _NOBODY = -1
 class Rehearsal:
     """Every window against every voice that could be enrolled from another session."""
 
-    glances: Floats
+    measured: Floats
     centres: Floats
     evidence: Floats
     plain_scores: Floats
@@ -48,7 +48,7 @@ class Rehearsal:
             yield voices, rows, weights
 
     def clues(self, voices: NDArray, rows: NDArray) -> Floats:
-        return clues(self.glances[rows], self.centres[voices], crowding(self.centres[voices]))
+        return clues(self.measured[rows], self.centres[voices], cohort_cosine(self.centres[voices]))
 
     def right(self, scores: Floats, voices: NDArray, rows: NDArray) -> NDArray[np.bool_]:
         return self.is_target[rows, voices[scores[np.ix_(rows, voices)].argmax(axis=1)]]
@@ -74,12 +74,12 @@ def rehearse(corpus: Corpus, people: list[Person], split: str, windows_each: int
                 heard.append((damaged.samples, *((voice, number) if is_speech and damaged.has_speech else (-1, -1))))
     windows, voices, persons = zip(*heard, strict=True)
     models = Embedding().enroll(enrolled)
-    witness, plain = Embedding().witness(models), GMM_UBM.scorer(GMM_UBM.enroll(enrolled))
+    evidence_of, plain = Embedding().evidence_of(models), GMM_UBM.scorer(GMM_UBM.enroll(enrolled))
     is_target = np.array(voices)[:, None] == np.arange(len(enrolled))
     return Rehearsal(
-        np.array([glance(Window(0, 0, window), with_voice=True) for window in windows]),
+        np.array([measure_window(Window(0, 0, window), with_voice=True) for window in windows]),
         models["centres"],
-        np.array([witness(window) for window in windows]),
+        np.array([evidence_of(window) for window in windows]),
         np.array([plain(window) for window in windows]),
         is_target,
         (np.array(persons)[:, None] == owners) & ~is_target,

@@ -9,7 +9,7 @@ import torch
 
 from rtmeta.core.features import SPECTRUM_BINS
 from rtmeta.core.resample import RATE_HZ
-from rtmeta.triage.sketch import sketch
+from rtmeta.speakers.features import window_features
 from tools.triage.corpus import WIDE_HZ, Corpus, Person
 from tools.triage.damage import Damager
 
@@ -79,12 +79,12 @@ def make_examples(corpus: Corpus, seed: int) -> None:
                 for stretch_number, stretch in enumerate(stretches):
                     for round_ in range(rounds):
                         gentle = round_ % 3 == 0  # as enrolment recordings tend to be
-                        drawn = sketch(damage(stretch, 0.15 if gentle else 1.15).samples)
-                        file.write(np.round(drawn.spectra * BYTE_SCALE).astype(np.int8).tobytes())
-                        louds.append(frames + drawn.loud[np.arange(_LOUD_SLOTS) * len(drawn.loud) // _LOUD_SLOTS])
-                        floors.append(drawn.floor.astype(np.float16))
+                        features = window_features(damage(stretch, 0.15 if gentle else 1.15).samples)
+                        file.write(np.round(features.spectra * BYTE_SCALE).astype(np.int8).tobytes())
+                        louds.append(frames + features.loud[np.arange(_LOUD_SLOTS) * len(features.loud) // _LOUD_SLOTS])
+                        floors.append(features.floor.astype(np.float16))
                         rows.append((number * len(SPEEDS) + speed_number, stretch_number, gentle))
-                        frames += len(drawn.spectra)
+                        frames += len(features.spectra)
     corpora = np.repeat([person.corpus for person in people], len(SPEEDS))
     arrays = {"rows": rows, "floors": floors, "loud": np.array(louds, np.int32), "corpora": corpora}
     np.savez(corpus.work / "examples.npz", teacher=np.concatenate(taught).reshape(-1, 256), **arrays)

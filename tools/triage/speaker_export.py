@@ -10,11 +10,11 @@ from onnxruntime.quantization import QuantType, quantize_dynamic
 from rtmeta.core.compiled import Floats
 from rtmeta.core.features import SPECTRUM_BINS
 from rtmeta.core.resample import RATE_HZ
-from rtmeta.triage.mixtures import Mixture, speech_frames
-from rtmeta.triage.networks import embed
-from rtmeta.triage.recognizers import FAST_GMM, GMM_UBM
-from rtmeta.triage.sketch import GLANCE_PATCHES, PATCH_SIZE, sketch
-from rtmeta.triage.windows import WINDOW_S
+from rtmeta.speakers.features import PATCH_SIZE, TRIAGE_PATCHES, window_features
+from rtmeta.speakers.mixtures import Mixture, speech_frames
+from rtmeta.speakers.networks import embed
+from rtmeta.speakers.recognizers import FAST_GMM, GMM_UBM
+from rtmeta.speakers.windows import WINDOW_S
 from tools.triage.corpus import Corpus
 from tools.triage.damage import Damager
 from tools.triage.graphs import Graph, folded
@@ -41,8 +41,8 @@ def strangers(corpus: Corpus, random: np.random.Generator) -> Iterator[list[Floa
 @torch.no_grad()
 def _whitening(network: SpeakerNetwork, voices: list[list[Floats]]) -> tuple[torch.Tensor, torch.Tensor]:
     """Evens out the directions in which voices differ, which training on damage leaves lopsided."""
-    drawings = (sketch(window) for voice in voices for window in voice[:3])
-    each = [network(torch.tensor(d.patches(GLANCE_PATCHES))[None], torch.tensor(d.floor)[None]) for d in drawings]
+    described = (window_features(window) for voice in voices for window in voice[:3])
+    each = [network(torch.tensor(d.patches(TRIAGE_PATCHES))[None], torch.tensor(d.floor)[None]) for d in described]
     embeddings = torch.cat(each)
     variances, axes = torch.linalg.eigh(embeddings.T.cov())
     scales = (variances + _WHITENING_FLOOR * variances.mean()) ** -_WHITENING_POWER
@@ -76,8 +76,8 @@ def write_background(corpus: Corpus, voices: list[list[Floats]], random: np.rand
     """After `export`, whose network it uses."""
     damage = Damager(random, corpus.surroundings("train"))
     heard = [damage(voice[random.integers(len(voice))] * np.float32(20), 0.7).samples for voice in voices * 2]
-    drawings = (sketch(heard[index]) for index in random.permutation(len(heard))[:_COHORT_EMBEDDINGS])
-    arrays = {"embeddings": np.array([embed(drawn, drawn.patches()) for drawn in drawings], np.float16)}
+    described = (window_features(heard[index]) for index in random.permutation(len(heard))[:_COHORT_EMBEDDINGS])
+    arrays = {"embeddings": np.array([embed(features, features.patches()) for features in described], np.float16)}
     for kind in (GMM_UBM, FAST_GMM):
         frames = np.concatenate([speech_frames(window, kind.frame_step) for voice in voices for window in voice[:2]])
         arrays[kind.name] = Mixture.fit(frames, kind.components).table

@@ -12,7 +12,7 @@ from torch import nn
 from torch.nn import functional
 
 from rtmeta.core.features import SPECTRUM_BINS
-from rtmeta.triage.sketch import PATCH_FRAMES, PATCH_SIZE
+from rtmeta.speakers.features import PATCH_FRAMES, PATCH_SIZE
 from tools.triage.speaker_examples import BYTE_SCALE
 
 _CORPUS_WEIGHTS = {"librispeech": 5.0, "common_voice": 1.0}  # 1.5 elsewhere: more speech a voice, more draws

@@ -29,9 +29,9 @@ def command(
 ) -> None:
     """Enrol speakers for rtmeta search. The result is biometric data: it needs consent or another legal basis."""
     from rtmeta.audio.files import describe_skipped
+    from rtmeta.speakers.enrolment import speaker_folders
+    from rtmeta.speakers.recognizers import BUILT_IN, find_recognizer
     from rtmeta.triage import Speakers, enroll
-    from rtmeta.triage.enrolment import speaker_folders
-    from rtmeta.triage.recognizers import BUILT_IN, find_recognizer
 
     if add and replace:
         raise OptionError("choose one of --add and --replace")

@@ -17,10 +17,10 @@ from numpy.typing import NDArray
 
 from rtmeta.core.compiled import Floats
 from rtmeta.core.errors import Error, ModelError, OptionError
-from rtmeta.triage.background import background, crowding
-from rtmeta.triage.mixtures import Adapted, Mixture, speech_frames
-from rtmeta.triage.networks import embed, judge, read_bundled
-from rtmeta.triage.sketch import GLANCE_PATCHES, sketch
+from rtmeta.speakers.background import background, cohort_cosine
+from rtmeta.speakers.features import TRIAGE_PATCHES, window_features
+from rtmeta.speakers.mixtures import Adapted, Mixture, speech_frames
+from rtmeta.speakers.networks import embed, judge, read_bundled
 
 Arrays = Mapping[str, NDArray[Any]]
 Scorer = Callable[[Floats], NDArray[Any]]
@@ -84,24 +84,30 @@ class Embedding:
     def enroll(self, voices: Iterable[list[Floats]]) -> Arrays:
         mixture, centres, shifts = Mixture(background(GMM_UBM.name)), [], []
         for voice in voices:
-            total = np.sum([embed(drawn, drawn.patches()) * len(drawn.loud) for drawn in map(sketch, voice)], axis=0)
+            total = np.sum(
+                [embed(features, features.patches()) * len(features.loud) for features in map(window_features, voice)],
+                axis=0,
+            )
             centres.append(total / np.linalg.norm(total))
             shifts.append(mixture.adapt(np.concatenate([speech_frames(window) for window in voice])))
         return {"centres": np.array(centres), "shifts": np.array(shifts)}
 
-    def witness(self, models: Arrays) -> Scorer:
+    def evidence_of(self, models: Arrays) -> Scorer:
         """A function from a window to a row of evidence per speaker, for the calibration to weigh."""
         centres, count = models["centres"], len(models["centres"])
         adapted = Adapted(Mixture(background(GMM_UBM.name)), np.concatenate([models["shifts"], background("shifts")]))
-        crowded = crowding(centres)
+        centres_cohort = cohort_cosine(centres)
 
         def evidence(window: Floats) -> Floats:
-            drawn, ratios = sketch(window), adapted.linear_ratios(speech_frames(window))
-            embedding, (quality, share, *_) = embed(drawn, drawn.patches()), judge(drawn, drawn.patches(GLANCE_PATCHES))
+            features, ratios = window_features(window), adapted.linear_ratios(speech_frames(window))
+            embedding, (quality, share, *_) = (
+                embed(features, features.patches()),
+                judge(features, features.patches(TRIAGE_PATCHES)),
+            )
             standing = (ratios[:count] - ratios[count:].mean()) / (ratios[count:].std() + 1e-9)
-            little_speech = min(0.0, np.log(share * len(drawn.spectra) / 50 + 1e-3))  # under a second
+            little_speech = min(0.0, np.log(share * len(features.spectra) / 50 + 1e-3))  # under a second
             likeness = centres @ embedding + _MIXTURE_WEIGHT * standing
-            columns = likeness, crowded, crowding(embedding), quality, little_speech, 1
+            columns = likeness, centres_cohort, cohort_cosine(embedding), quality, little_speech, 1
             rows = np.empty((count, len(columns)), np.float32)
             for index, column in enumerate(columns):
                 rows[:, index] = column
@@ -110,7 +116,7 @@ class Embedding:
         return evidence
 
     def scorer(self, models: Arrays) -> Scorer:
-        evidence, weights = self.witness(models), np.array(json.loads(read_bundled(CALIBRATION_FILE))["weights"])
+        evidence, weights = self.evidence_of(models), np.array(json.loads(read_bundled(CALIBRATION_FILE))["weights"])
         return lambda window: evidence(window) @ weights
 
 

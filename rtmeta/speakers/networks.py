@@ -10,10 +10,12 @@ from rtmeta.bundled import MODELS_FOLDER
 from rtmeta.core.compiled import Floats
 from rtmeta.core.errors import ModelError
 from rtmeta.core.model import open_session
-from rtmeta.triage.sketch import Sketch
+from rtmeta.speakers.features import WindowFeatures
 
 METADATA_KEY = "rtmeta.triage"
 FORMAT_VERSION = 1
+# In heavy noise the network hedges, so the worse the quality, the more speech it must find to be believed.
+_LEAST_SHARE, _LEAST_SHARE_AT_WORST, _RELIEF_PER_QUALITY = 0.1, 0.6, 2.0
 
 
 def read_bundled(name: str) -> bytes:
@@ -38,14 +40,19 @@ def _runner(kind: str) -> Callable[[None, dict[str, Floats]], Any]:
     return session.run  # type: ignore[no-any-return]
 
 
-def judge(drawn: Sketch, patches: Floats) -> Floats:
+def judge(features: WindowFeatures, patches: Floats) -> Floats:
     """Each from 0 to 1: quality, the share of the window that is speech, and each cause of damage."""
-    inputs = {"patches": patches, "floor": drawn.floor[None], "statistics": drawn.statistics[None]}
+    inputs = {"patches": patches, "floor": features.floor[None], "statistics": features.statistics[None]}
     verdict: Floats = _runner("quality")(None, inputs)[0][0]
     return verdict
 
 
-def embed(drawn: Sketch, patches: Floats) -> Floats:
+def has_speech(verdict: Floats) -> bool:
+    quality, share = verdict[:2].tolist()
+    return bool(share >= max(_LEAST_SHARE, _LEAST_SHARE_AT_WORST - _RELIEF_PER_QUALITY * quality))
+
+
+def embed(features: WindowFeatures, patches: Floats) -> Floats:
     """A vector of unit length. The cosine of two says how alike the voices are."""
-    embedding: Floats = _runner("speaker")(None, {"patches": patches, "floor": drawn.floor[None]})[0][0]
+    embedding: Floats = _runner("speaker")(None, {"patches": patches, "floor": features.floor[None]})[0][0]
     return embedding

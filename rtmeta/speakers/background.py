@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 
 from rtmeta.core.compiled import Floats
-from rtmeta.triage.networks import fingerprint, read_bundled
+from rtmeta.speakers.networks import fingerprint, read_bundled
 
 BACKGROUND_FILE = "speaker-background.npz"
 _NEAREST_VOICES = 24
@@ -23,7 +23,7 @@ def background(name: str) -> Floats:
         return np.asarray(arrays[name], np.float32)
 
 
-def crowding(embeddings: Floats) -> Floats:
+def cohort_cosine(embeddings: Floats) -> Floats:
     """Each one's mean cosine with its nearest strangers. A match counts for less where many voices sound alike."""
     cosines = embeddings @ background("embeddings").T
     nearest: Floats = np.partition(cosines, -_NEAREST_VOICES, axis=-1)[..., -_NEAREST_VOICES:].mean(axis=-1)

@@ -10,7 +10,7 @@ from rtmeta.audio.recording import Recording
 from rtmeta.core.compiled import Floats, kernel
 from rtmeta.core.errors import AudioError
 from rtmeta.core.resample import RATE_HZ, Resampler
-from rtmeta.triage.sketch import MIN_SAMPLES
+from rtmeta.speakers.features import MIN_SAMPLES
 
 WINDOW_S = 4
 _WINDOW = WINDOW_S * RATE_HZ

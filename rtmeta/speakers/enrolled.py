@@ -11,8 +11,8 @@ import numpy as np
 from rtmeta.core.errors import ModelError
 from rtmeta.output import atomic_write
 from rtmeta.overwriting import Kind, Place
-from rtmeta.triage.background import background, voice_models
-from rtmeta.triage.recognizers import DEFAULT_RECOGNIZER, GMM_UBM, SHARED_ARRAY, Arrays
+from rtmeta.speakers.background import background, voice_models
+from rtmeta.speakers.recognizers import DEFAULT_RECOGNIZER, GMM_UBM, SHARED_ARRAY, Arrays
 
 FORMAT_VERSION = 1
 MAX_FILE_BYTES = 1 << 30

@@ -9,7 +9,7 @@ from rtmeta.core.compiled import Floats, kernel
 from rtmeta.core.features import FIRST_BIN, SPECTRUM_BINS
 from rtmeta.core.frontend import power_spectra
 from rtmeta.core.grid import FRAME_SAMPLES, HOP_SAMPLES
-from rtmeta.triage.snr import speech_snr_db
+from rtmeta.speakers.snr import speech_snr_db
 
 FRAME_STEP = 2
 PATCH_FRAMES = 3
@@ -17,7 +17,7 @@ PATCH_SIZE = PATCH_FRAMES * SPECTRUM_BINS
 LOG_RANGE = 10.0  # natural logs of power kept on either side of the window's level: 43 dB
 STATISTICS = 32
 MIN_SAMPLES = FRAME_SAMPLES + 8 * FRAME_STEP * HOP_SAMPLES
-GLANCE_PATCHES = 40
+TRIAGE_PATCHES = 40
 """How many patches triage looks at. The recogniser takes them all."""
 
 _LOUDNESS_BINS = 72  # to 2.3 kHz, where speech stands highest above noise
@@ -27,7 +27,7 @@ _JUMPS = np.array([1.0, 2.0, 3.5], np.float32)
 _EMPTY_BIN = np.float32(1e-14)
 
 
-class Sketch(NamedTuple):
+class WindowFeatures(NamedTuple):
     """The same at any gain."""
 
     spectra: Floats
@@ -124,11 +124,11 @@ def _level_and_describe(spectra: Floats, totals: Floats, samples: Floats) -> tup
     return loud, floor / np.float32(quiet), statistics
 
 
-def sketch(samples: Floats) -> Sketch:
+def window_features(samples: Floats) -> WindowFeatures:
     """Of at least `MIN_SAMPLES` finite samples at 8 kHz."""
     spectra, totals = _band(power_spectra(samples, step=FRAME_STEP))
     np.log(spectra, out=spectra)
     loud, floor, statistics = _level_and_describe(spectra, totals, samples)
     snr_db = speech_snr_db(samples)
     statistics[-1] = snr_db / 30
-    return Sketch(spectra, loud, floor, statistics, snr_db)
+    return WindowFeatures(spectra, loud, floor, statistics, snr_db)

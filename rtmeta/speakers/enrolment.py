@@ -16,10 +16,11 @@ from rtmeta.core.compiled import Floats
 from rtmeta.core.errors import AudioError, Error, ModelError, OptionError
 from rtmeta.core.resample import RATE_HZ
 from rtmeta.overwriting import Place
-from rtmeta.triage.measures import SPEECH_SHARE, glance
-from rtmeta.triage.recognizers import BUILT_IN, SHARED_ARRAY, Arrays, GmmUbm, Recognizer, blaming, find_recognizer
-from rtmeta.triage.speakers import Speakers
-from rtmeta.triage.windows import WINDOW_S, windows
+from rtmeta.speakers.enrolled import Speakers
+from rtmeta.speakers.features import TRIAGE_PATCHES, window_features
+from rtmeta.speakers.networks import has_speech, judge
+from rtmeta.speakers.recognizers import BUILT_IN, SHARED_ARRAY, Arrays, GmmUbm, Recognizer, blaming, find_recognizer
+from rtmeta.speakers.windows import WINDOW_S, windows
 
 MOST_S_PER_SPEAKER = 600
 _MOST_WINDOWS = MOST_S_PER_SPEAKER // WINDOW_S
@@ -46,12 +47,17 @@ def _watched(blocks: Iterator[Floats], likeness: Likeness) -> Iterator[Floats]:
         yield block
 
 
+def _is_spoken(window: Floats) -> bool:
+    features = window_features(window)
+    return has_speech(judge(features, features.patches(TRIAGE_PATCHES)))
+
+
 def _spoken_windows(recording: Recording, channel: int | None) -> list[Floats]:
     spoken: dict[int, list[Floats]] = {c: [] for c in recording.select(channel if recording.channels > 1 else None)}
     likeness = Likeness(recording.channels, recording.sample_rate)
     recording.blocks = _watched(recording.blocks, likeness)
     for window in windows(recording):
-        if window.channel in spoken and glance(window, with_voice=False)[SPEECH_SHARE]:
+        if window.channel in spoken and _is_spoken(window.samples):
             spoken[window.channel].append(window.samples)
             if len(spoken[window.channel]) == _MOST_WINDOWS:
                 break

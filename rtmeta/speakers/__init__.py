@@ -1,0 +1,1 @@
+"""Enrol speakers, and score audio against them."""
