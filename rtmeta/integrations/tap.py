@@ -2,38 +2,29 @@
 
 import asyncio
 import time
+from abc import ABC, abstractmethod
 from collections.abc import AsyncIterable, AsyncIterator
 from contextlib import suppress
-from typing import TypeVar
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
 from rtmeta.core.buffer import Chunk
 from rtmeta.core.decision import DEFAULT_MAX_SPEECH_S, DEFAULT_MIN_LEVEL_DB, Decision
 from rtmeta.engine import Engine, default_engine
+from rtmeta.tasks.monitor import Monitor
 from rtmeta.tasks.stream import Stream
 from rtmeta.telephony.protocols.events import AudioFormat
 from rtmeta.telephony.transcode import Transcoder, open_transcoder
 from rtmeta.warmup import warm_up
 
 _Chunk = TypeVar("_Chunk", bound=Chunk)
+_Stream = TypeVar("_Stream", Stream, Monitor)
 _MAX_STALL_S = 0.4
 
 
-class Tap:
-    """Hears one voice inside an event loop. It waits for speech for ever, since an agent often speaks first.
-
-    Make the first tap before calls arrive: that one loads the model and compiles the front end.
-
-    >>> async def silence():
-    ...     yield bytes(640)
-    >>> async def main():
-    ...     tap = Tap()
-    ...     heard = [(len(chunk), hint) async for chunk, hint in tap.pass_through(silence(), sample_rate=16000)]
-    ...     return heard, (await tap.wait()).label
-    >>> asyncio.run(main())
-    ([(640, None)], 'unknown')
-    """
+class BaseTap(ABC, Generic[_Stream]):
+    """What is common to a tap on a stream and one on a monitor."""
 
     def __init__(
         self,
@@ -46,45 +37,51 @@ class Tap:
         self.hint: Decision | None = None
         """The decision, once it has settled or the audio has ended."""
         self._engine = engine or default_engine()
-        self._min_confidence, self._max_speech_s, self._min_level_db = min_confidence, max_speech_s, min_level_db
+        self._options: dict[str, Any] = {
+            "min_confidence": min_confidence,
+            "max_speech_s": max_speech_s,
+            "min_level_db": min_level_db,
+        }
         self._format: tuple[str, int, int] | None = None
         self._transcode: Transcoder | None = None
-        self._stream = self._open(AudioFormat("s16le", 8000))  # Bad options fail here, not in a call.
+        self._stream: _Stream = self._open(AudioFormat("s16le", 8000))  # Bad options fail here, not in a call.
         self._early_prompts: list[tuple[Chunk, int, str]] = []  # They wait until the voice's format is known.
         self._heard_at_s, self._is_prompt_in_step = 0.0, True
         self._has_hint = asyncio.Event()
         warm_up(self._engine)
 
-    def _open(self, wire: AudioFormat) -> Stream:
-        heard, self._transcode = open_transcoder(wire)
-        return self._engine.stream(
-            heard.sample_rate,
-            heard.encoding,
-            min_confidence=self._min_confidence,
-            max_speech_s=self._max_speech_s,
-            no_speech_timeout_s=None,
-            min_level_db=self._min_level_db,
-        )
+    @abstractmethod
+    def _open(self, heard: AudioFormat) -> _Stream: ...
+
+    @abstractmethod
+    def _push(self, chunk: Chunk) -> Decision | None: ...
+
+    @abstractmethod
+    def _conclude(self) -> Decision: ...
+
+    @abstractmethod
+    def _restart(self) -> None: ...
 
     def hear(self, chunk: Chunk, sample_rate: int, *, encoding: str = "s16le", channels: int = 1) -> Decision | None:
         """Returns the hint once, as it settles. Of interleaved channels in bytes, it hears the first."""
         if (wire := (encoding, sample_rate, channels)) != self._format:
-            is_playing, self._stream, self._format = self.prompt_playing, self._open(AudioFormat(*wire)), wire
+            heard, self._transcode = open_transcoder(AudioFormat(*wire))
+            is_playing, self._stream, self._format = self.prompt_playing, self._open(heard), wire
             self._stream.prompt_playing = is_playing
             for prompt, prompt_rate, prompt_encoding in self._early_prompts:
                 self._stream.push_prompt(prompt, sample_rate=prompt_rate, encoding=prompt_encoding)
             self._early_prompts.clear()
         if self.prompt_playing:
             self._check_for_stall()
-        is_settled = self._stream.push(self._transcode(bytes(chunk)) if self._transcode else chunk)
-        return self.finish() if is_settled else None
+        decision = self._push(self._transcode(bytes(chunk))[0] if self._transcode else chunk)
+        return self._settle(decision) if decision and not self.hint else None
 
     def push_prompt(self, chunk: Chunk, sample_rate: int, *, encoding: str = "s16le", channels: int = 1) -> None:
         """What the agent says, as it is played or ahead of that, so that its echo is not taken for the user."""
         if not self._is_prompt_in_step:
             return
-        if channels != 1 and (first_channel := open_transcoder(AudioFormat(encoding, sample_rate, channels))[1]):
-            chunk = first_channel(bytes(chunk))
+        if channels != 1 and (split := open_transcoder(AudioFormat(encoding, sample_rate, channels))[1]):
+            chunk = split(bytes(chunk))[0]
         if self._format:
             self._stream.push_prompt(chunk, sample_rate=sample_rate, encoding=encoding)
         else:
@@ -123,21 +120,24 @@ class Tap:
 
     def finish(self) -> Decision:
         """The hint, on what has been heard if it has not settled."""
-        self.hint = self._stream.finish()
+        return self.hint or self._settle(self._conclude())
+
+    def _settle(self, decision: Decision) -> Decision:
+        self.hint = decision
         self._has_hint.set()
-        return self.hint
+        return decision
 
     def reset(self) -> None:
         """Listen afresh, as when the phone is handed to someone else."""
         self.hint = None
-        self._stream.reset()
+        self._restart()
         self._has_hint.clear()
 
     async def wait(self, timeout_s: float | None = None) -> Decision:
         """The hint or, after `timeout_s`, the decision so far; listening then goes on."""
         with suppress(TimeoutError):
             await asyncio.wait_for(self._has_hint.wait(), timeout_s)
-        return self._stream.current
+        return self.hint or self._stream.current
 
     async def pass_through(
         self, chunks: AsyncIterable[_Chunk], *, sample_rate: int, encoding: str = "s16le"
@@ -149,3 +149,31 @@ class Tap:
                 yield chunk, self.hint
         finally:
             self.finish()
+
+
+class Tap(BaseTap[Stream]):
+    """Hears one voice inside an event loop. It waits for speech for ever, since an agent often speaks first.
+
+    Make the first tap before calls arrive: that one loads the model and compiles the front end.
+
+    >>> async def silence():
+    ...     yield bytes(640)
+    >>> async def main():
+    ...     tap = Tap()
+    ...     heard = [(len(chunk), hint) async for chunk, hint in tap.pass_through(silence(), sample_rate=16000)]
+    ...     return heard, (await tap.wait()).label
+    >>> asyncio.run(main())
+    ([(640, None)], 'unknown')
+    """
+
+    def _open(self, heard: AudioFormat) -> Stream:
+        return self._engine.stream(heard.sample_rate, heard.encoding, no_speech_timeout_s=None, **self._options)
+
+    def _push(self, chunk: Chunk) -> Decision | None:
+        return self._stream.push(chunk)
+
+    def _conclude(self) -> Decision:
+        return self._stream.finish()
+
+    def _restart(self) -> None:
+        self._stream.reset()

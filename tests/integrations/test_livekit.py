@@ -1,11 +1,12 @@
 import asyncio
 import time
+from functools import partial
 
 import pytest
 
 from rtmeta.integrations.tap import Tap
 from tests.integrations.support import EchoingPhone, pcm
-from tests.scenes import at_level
+from tests.scenes import at_level, placed, quiet_line
 from tests.telephony.support import code_blocks, voice
 
 agents = pytest.importorskip("livekit.agents")
@@ -77,7 +78,7 @@ def test_the_documented_agent_in_a_real_session():
     assert [bytes(frame.data) for frame in received[: len(sent)]] == [bytes(frame.data) for frame in sent]
 
 
-def converse(agent, phone, speech, **session_options):
+def converse(agent, phone, speech, make_session=None):
     """Run a real session, whose agent says `speech` to `phone`. Returns the user's states."""
     from livekit.agents import stt
     from livekit.agents.voice.io import AudioInput, AudioOutput, AudioOutputCapabilities
@@ -98,7 +99,7 @@ def converse(agent, phone, speech, **session_options):
             has_audio.set()
 
         def clear_buffer(self):
-            pass
+            pass  # The phone has it all already.
 
     class Microphone(AudioInput):
         async def __anext__(self):
@@ -130,8 +131,9 @@ def converse(agent, phone, speech, **session_options):
 
     async def call():
         recogniser = Recogniser(capabilities=stt.STTCapabilities(streaming=True, interim_results=False))
-        options = {"vad": None, "turn_handling": {"turn_detection": "stt"}, **session_options}
-        session = agents.AgentSession(stt=recogniser, aec_warmup_duration=None, **options)
+        handling = {"turn_detection": "vad" if make_session else "stt", "interruption": {"mode": "vad"}}
+        open_session = make_session or partial(agents.AgentSession, vad=None)
+        session = open_session(stt=recogniser, aec_warmup_duration=None, turn_handling=handling)
         session.input.audio, session.output.audio = Microphone(label="phone"), speaker
         session.on("user_state_changed", lambda event: states.append(event.new_state))
         await session.start(agent, record=False)
@@ -155,3 +157,64 @@ def test_the_agent_is_not_taken_for_the_user(voices, caller, onset_s, label):
     hint = agent.tap.finish()
     assert hint.label == label
     assert not caller or onset_s < hint.time_s < onset_s + 2
+
+
+@pytest.mark.parametrize("caller", [None, "male"])
+def test_the_documented_detector_hears_a_barge_in_and_not_the_echo(voices, caller):
+    names, detectors = {}, []
+    exec(code_blocks("voice-agents.md", "python")[4], names)
+
+    def make_session(**options):
+        session, detector = names["make_session"](**options)
+        detectors.append(detector)
+        return session
+
+    phone = EchoingPhone(caller and voices[caller][:24000], 1.2)
+    states = converse(agents.Agent(instructions=""), phone, voices["female"][:32000], make_session)
+    assert states[:2] == (["speaking", "listening"] if caller else [])
+    assert asyncio.run(detectors[0].wait(0)).label == (caller or "unknown")
+
+
+def test_the_detector_cuts_utterances_for_a_recogniser_that_does_not_stream(voices):
+    from livekit.agents import stt
+
+    from rtmeta.integrations.livekit import VoiceActivityDetector
+
+    class Recogniser(stt.STT):
+        async def _recognize_impl(self, buffer, **_):
+            heard = [stt.SpeechData(language="en", text=bytes(buffer.data).hex())]
+            return stt.SpeechEvent(stt.SpeechEventType.FINAL_TRANSCRIPT, alternatives=heard)
+
+    async def call():
+        recogniser = Recogniser(capabilities=stt.STTCapabilities(streaming=False, interim_results=False))
+        async with stt.StreamAdapter(stt=recogniser, vad=detector).stream() as stream:
+            for start in range(0, len(data), 2400):
+                stream.push_frame(rtc.AudioFrame(data[start : start + 2400], 24000, 1, 1200))
+            stream.end_input()
+            return [bytes.fromhex(event.alternatives[0].text) async for event in stream if event.alternatives]
+
+    words, detector = at_level(voices["male"][4000:12000], -20), VoiceActivityDetector(min_silence_duration=0.5)
+    data = pcm(placed(words, 1) + placed(words, 5) + quiet_line(), 24000)
+    utterances = asyncio.run(call())
+    assert len(utterances) == 2
+    for utterance, start_s in zip(utterances, (1, 5), strict=True):
+        assert data[start_s * 48000 :][:48000] in utterance
+        assert len(utterance) < 2.5 * 48000
+    assert detector.hint.label == "male"
+
+
+def test_a_flush_starts_the_detectors_speech_afresh(voices):
+    from rtmeta.integrations.livekit import VoiceActivityDetector
+
+    async def call():
+        stream = VoiceActivityDetector(min_silence_duration=1).stream()
+        for number, frame in enumerate(frames_of("male", 16000)):
+            stream.push_frame(frame)
+            if number == 100:
+                stream.flush()
+        stream.end_input()
+        return [event async for event in stream if event.type != "inference_done"]
+
+    first, second = asyncio.run(call())
+    assert first.type == second.type == "start_of_speech"
+    assert first.timestamp < 2 < second.timestamp - second.speech_duration < 2.1

@@ -128,3 +128,54 @@ def test_the_bot_is_not_taken_for_the_user(voices, caller, onset_s, label):
     call(EchoingPhone(voices.get(caller), onset_s), voices["female"][:32000], processor := VoiceHintProcessor())
     assert processor.tap.hint.label == label
     assert not caller or onset_s < processor.tap.hint.time_s < onset_s + 2
+
+
+@pytest.mark.parametrize(("caller", "onset_s"), [(None, 0), ("male", 1.2), ("male", 4.5)])
+def test_the_detector_hears_the_user_and_not_the_echo(voices, caller, onset_s):
+    from pipecat.processors.audio.vad_processor import VADProcessor
+
+    from rtmeta.integrations.pipecat import VoiceActivityAnalyzer, VoiceHintFrame, VoiceHintProcessor
+
+    analyzer, phone = VoiceActivityAnalyzer(), EchoingPhone(caller and voices[caller][:24000], onset_s)
+    processors = VoiceHintProcessor(analyzer), VADProcessor(vad_analyzer=analyzer, audio_idle_timeout=0)
+    packets, changes, hints = 0, [], []
+    for frame in call(phone, voices["female"][:32000], *processors):
+        packets += isinstance(frame, frames.InputAudioRawFrame)
+        if isinstance(frame, (frames.VADUserStartedSpeakingFrame, frames.VADUserStoppedSpeakingFrame)):
+            changes.append(packets / 50)
+        hints += [frame.hint.label] if isinstance(frame, VoiceHintFrame) else []
+    assert hints == [caller or "unknown"]
+    assert bool(changes) == bool(caller)
+    assert len(changes) % 2 == 0
+    assert all(onset_s < time_s < onset_s + 3.5 for time_s in changes)
+
+
+def test_the_documented_aggregator_starts_the_users_turn():
+    from pipecat.pipeline.pipeline import Pipeline
+    from pipecat.processors.aggregators.llm_context import LLMContext
+    from pipecat.tests.utils import SleepFrame
+
+    names = {}
+    exec(code_blocks("voice-agents.md", "python")[3], names)
+    processor, aggregators = names["make_listeners"](LLMContext())
+    sent = [frames.InputAudioRawFrame(packet, 16000, 1) for packet in voice("female", sample_rate=16000)[:100]]
+    down, _ = run(Pipeline([processor, aggregators.user()]), [*sent, SleepFrame(1)])
+    assert any(isinstance(frame, frames.UserStartedSpeakingFrame) for frame in down)
+    assert processor.tap.hint.label == "female"
+
+
+def test_the_detector_takes_new_parameters():
+    from pipecat.audio.vad.vad_analyzer import VADParams, VADState
+
+    from rtmeta.integrations.pipecat import VoiceActivityAnalyzer
+
+    async def state_after_a_pause():
+        await analyzer.analyze_audio(b"".join(voice("male")[:100]))
+        return await analyzer.analyze_audio(bytes(16000))
+
+    analyzer = VoiceActivityAnalyzer()
+    analyzer.set_sample_rate(8000)
+    assert asyncio.run(state_after_a_pause()) is VADState.QUIET
+    analyzer.set_params(VADParams(stop_secs=2))
+    assert asyncio.run(state_after_a_pause()) is VADState.SPEAKING
+    assert analyzer.tap.hint.label == "male"

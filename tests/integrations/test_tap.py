@@ -2,10 +2,13 @@ import asyncio
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
 import rtmeta
 from rtmeta.integrations.tap import Tap
+from tests.integrations.support import pcm
+from tests.scenes import at_level, echo_of, placed
 from tests.telephony.support import clip, code_blocks, library_decision, voice
 from tools.telephony.harness import ROOT
 
@@ -48,6 +51,23 @@ def test_reset_listens_to_the_next_voice():
     assert tap.hear(b"".join(voice("female")), 8000) is None
     tap.reset()
     assert tap.hear(b"".join(voice("female", sample_rate=16000)), 16000).label == "female"
+
+
+def test_of_two_channels_the_first_is_heard(voices):
+    stereo = np.stack([np.frombuffer(pcm(at_level(voices[label][:32000], -20), 8000), np.int16) for label in voices], 1)
+    assert Tap().hear(stereo.tobytes(), 8000, channels=2).label == next(iter(voices))
+
+
+@pytest.mark.parametrize("stall_s", [0, 1])
+def test_the_agents_echo_gets_no_label_even_if_the_microphone_starts_late(voices, clock, stall_s):
+    tap, prompt = Tap(), placed(at_level(voices["female"][:32000], -20), 0)
+    tap.prompt_playing = True
+    tap.push_prompt(np.repeat(np.frombuffer(pcm(prompt[:32000], 24000), np.int16), 2).tobytes(), 24000, channels=2)
+    clock.now_s += stall_s
+    tap.hear(pcm(echo_of(prompt, 0.2, -26)[stall_s * 8000 : 32000], 16000), 16000)
+    tap.prompt_playing = False
+    assert tap.hear(pcm(echo_of(prompt, 0.2, -26)[32000:], 16000), 16000) is None
+    assert tap.hear(pcm(at_level(voices["male"], -20), 16000), 16000).label == "male"
 
 
 def test_a_bad_option_fails_before_any_call():
