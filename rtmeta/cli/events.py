@@ -9,7 +9,7 @@ from rtmeta.output import percent, printable
 
 
 def complain_of_faint_voice(min_level_db: float) -> None:
-    complain(f"a voice was too quiet or distant to count: to hear it, pass --min-level {min_level_db - 20:g}")
+    complain(f"a voice was too quiet or distant to count: to hear it, pass --min-level-db {min_level_db - 20:g}")
 
 
 def print_event(event: Event, as_json: bool, channel: int | None = None) -> None:

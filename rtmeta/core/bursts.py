@@ -12,6 +12,7 @@ _BAND_HZ = (320, 660)  # Here a tone may be a pair or modulated, which a frame i
 _MIN_POWER, _MIN_SHARE = 10 ** (-52 / 10), 0.6
 _MAX_OFFSET_HZ, _MAX_RISE, _MAX_FALL = 55.0, 10 ** (6 / 10), 10 ** (8 / 10)
 _MAX_DRIFT_HZ, _MAX_DRIFT_DB = 12.0, 3.0
+_SUDDEN_RISE = 10 ** (11 / 10)
 _MIN_FRAMES, _EDGE_FRAMES = 13, 2
 _GAP_FRAMES = 5  # Less is a lost packet or a beat.
 _REPORT_EVERY_FRAMES, _MAX_SUMMARY_FRAMES = 30, 200
@@ -48,8 +49,9 @@ BURST_COLUMNS = len(Burst._fields)
 
 
 def open_burst_start(state: Doubles) -> float | None:
-    """The first frame of what may become a burst."""
-    return float(state[_START]) if state[_COUNT] > _EDGE_FRAMES else None
+    """The first frame of what began suddenly, and may become a burst."""
+    is_open = state[_COUNT] > _EDGE_FRAMES and state[_SUM_POWER] / state[_COUNT] > _SUDDEN_RISE * state[_BEFORE]
+    return float(state[_START]) if is_open else None
 
 
 @kernel

@@ -52,8 +52,8 @@ def test_a_pipe_is_answered_while_it_is_open(start):
 def test_a_quiet_recording_is_explained(run_here, tmp_path, voices):
     soundfile.write(tmp_path / "quiet.wav", voices["male"] / np.abs(voices["male"]).max() / 150, 8000)
     status, output, (complaint,) = run_here("events", "quiet.wav")
-    assert (status, output) == (0, "") and "--min-level" in complaint
-    assert "male" in run_here("events", "quiet.wav", "--min-level", -80)[1]
+    assert (status, output) == (0, "") and "--min-level-db" in complaint
+    assert "male" in run_here("events", "quiet.wav", "--min-level-db", -80)[1]
 
 
 @pytest.mark.parametrize(

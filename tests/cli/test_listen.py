@@ -131,8 +131,8 @@ def test_keys_are_shown_and_every_event_on_request(run_here, monkeypatch, voices
 def test_a_quiet_microphone_is_said_to_be_so(run_here, monkeypatch, voices):
     pretend_microphone(monkeypatch, voices["male"] / np.abs(voices["male"]).max() / 150)
     _, output, complaints = run_here("listen", "--seconds", 3)
-    assert output == "" and ["--min-level" in line for line in complaints] == [False, True]
-    assert run_here("listen", "--seconds", 3, "--min-level", -80)[1].split()[2] == "male"
+    assert output == "" and ["--min-level-db" in line for line in complaints] == [False, True]
+    assert run_here("listen", "--seconds", 3, "--min-level-db", -80)[1].split()[2] == "male"
 
 
 def test_a_reader_that_falls_behind_loses_audio_and_knows_it():

@@ -203,3 +203,9 @@ def test_memory_stays_flat(engine, speech):
     sizes = [(monitor.push(samples), tracemalloc.get_traced_memory()[0])[1] for _ in range(20)]
     tracemalloc.stop()
     assert max(sizes[10:]) < max(sizes[:10]) + 10_000
+
+
+def test_a_model_with_rows_of_10_ms(speech):
+    events = [event for event, _ in follow(rtmeta.Engine("lin2003"), line(1, speech("male", 3), 1))]
+    assert (events[0].type, events[0].time_s) == ("speech_start", pytest.approx(1, abs=0.1))
+    assert [event.type for event in events].count("decision") == 1

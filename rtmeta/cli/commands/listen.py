@@ -28,7 +28,7 @@ def command(
     json: options.Json = False,
     events: Annotated[bool, typer.Option("--events", help="Print every event, as rtmeta events does.")] = False,
     min_confidence: options.MinConfidence = None,
-    min_level: options.MinLevel = DEFAULT_MIN_LEVEL_DB,
+    min_level_db: options.MinLevel = DEFAULT_MIN_LEVEL_DB,
     seconds: Annotated[float | None, typer.Option(min=0, help="Stop after this long, in place of at Ctrl-C.")] = None,
 ) -> None:
     """Listen to a microphone, and decide afresh after each pause or change of speaker. No audio is kept."""
@@ -52,11 +52,11 @@ def command(
         engine, chosen = Engine(model), find_device(device)
         _load_compiled_code(engine.tracker(chosen.sample_rate), chosen.sample_rate)
         tracker = engine.tracker(
-            chosen.sample_rate, min_confidence=min_confidence, min_level_db=min_level, on_event=show_event
+            chosen.sample_rate, min_confidence=min_confidence, min_level_db=min_level_db, on_event=show_event
         )
         with suppress(KeyboardInterrupt), open_microphone(chosen.index) as microphone:
             print(f"Listening to {printable(chosen.name)} at {chosen.sample_rate} Hz. Ctrl-C stops.", file=sys.stderr)
-            _follow(microphone, tracker, math.inf if seconds is None else seconds, min_level, show_turns)
+            _follow(microphone, tracker, math.inf if seconds is None else seconds, min_level_db, show_turns)
 
 
 def _load_compiled_code(tracker: "Tracker", sample_rate: int) -> None:
