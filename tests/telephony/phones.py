@@ -34,21 +34,26 @@ class Phone:
         self.socket.bind((LOOPBACK, 0))
         self.socket.setblocking(False)
         self.port = self.socket.getsockname()[1]
-        self._peer, self._ticks, self._sent = None, 0, 0
+        self._peer, self._began, self._ticks, self._sent = None, 0, 0, 0
         self._echo = np.zeros(0)
 
-    def tick(self):
+    def tick(self, now):
+        """`now` counts packets. Ticks that a busy machine skips are lost, with their audio, as on a network."""
+        delay = round(self.echo_delay_s * RATE_HZ)
         with suppress(OSError):
             while True:
                 datagram, self._peer = self.socket.recvfrom(2000)
                 if datagram[1] & 127 == 0:
-                    delay = self._echo if len(self._echo) else np.zeros(round(self.echo_delay_s * RATE_HZ))
-                    self._echo = np.append(delay, decode(datagram[12:], "mulaw") * 10 ** (self.echo_db / 20))
+                    played = decode(datagram[12:], "mulaw") * 10 ** (self.echo_db / 20)
+                    self._echo = np.append(self._echo if len(self._echo) else np.zeros(delay), played)
         if self._peer:
+            self._began = self._began or now
+            skipped, self._ticks = max(0, now - self._began - self._ticks - 1), now - self._began
+            self._echo = self._echo[PACKET * skipped :]
             self._speak()
-            if self.key_at_s is not None and self._ticks == round(50 * self.key_at_s):
+            if self.key_at_s is not None and self._ticks >= 50 * self.key_at_s:
+                self.key_at_s = None
                 self.press_key()
-            self._ticks += 1
 
     def _speak(self):
         at = PACKET * (self._ticks - round(50 * self.speaks_at_s))
@@ -69,11 +74,11 @@ def running_phones():
     phones, stop = [], threading.Event()
 
     def run():
-        due = time.monotonic()
-        while not stop.wait(max(0, due - time.monotonic())):
-            due = max(due + PACKET / RATE_HZ, time.monotonic() - 0.2)  # A phone sends no long bursts.
+        now = int(50 * time.monotonic())
+        while not stop.wait(max(0, now / 50 - time.monotonic())):
             for phone in list(phones):
-                phone.tick()
+                phone.tick(now)
+            now = max(now + 1, int(50 * time.monotonic()) - 10)  # A phone sends no long bursts.
 
     thread = threading.Thread(target=run)
     thread.start()

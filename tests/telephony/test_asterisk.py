@@ -33,7 +33,6 @@ def outcomes(server, voices):
             example += ["--rtp={}:{}".format(*server.address("rtp"))]
             assert pbx.start(example, stdout=subprocess.PIPE).stdout.readline() == b"Waiting for calls\n"
 
-            pbx.call("rtmeta", "tap", "afterlong", Phone(man, LONG_PROMPT_S + 0.5), "long")
             for way in DIALPLANS:
                 pbx.call("hung", way, "midway", Phone())
             wait_until(lambda: f"rtmeta_calls_active {len(DIALPLANS)}.0" in hanging.request("/metrics")[1])
@@ -42,6 +41,8 @@ def outcomes(server, voices):
                 pbx.call("hung", way, "female", Phone(woman))
             for way in WAYS:
                 pbx.call("down", way, "female", Phone(woman))
+            pbx.wait_for_room()
+            pbx.call("rtmeta", "tap", "afterlong", Phone(man, LONG_PROMPT_S + 1), "long")
             pbx.call("rtmeta", "tap", "keyoverprompt", Phone(key_at_s=1.5), "long")
             pbx.call("down", "tap", "keyoverprompt", Phone(key_at_s=1.5), "long")
             pbx.wait_for_room()
