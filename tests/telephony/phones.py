@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from rtmeta.core.pcm import G711_TABLES, decode
+from rtmeta.core.pcm import G711_TABLES
 from tools.telephony.harness import LOOPBACK
 
 RATE_HZ, PACKET = 8000, 160
@@ -44,7 +44,7 @@ class Phone:
             while True:
                 datagram, self._peer = self.socket.recvfrom(2000)
                 if datagram[1] & 127 == 0:
-                    played = decode(datagram[12:], "mulaw") * 10 ** (self.echo_db / 20)
+                    played = G711_TABLES["mulaw"][np.frombuffer(datagram[12:], np.uint8)] * 10 ** (self.echo_db / 20)
                     self._echo = np.append(self._echo if len(self._echo) else np.zeros(delay), played)
         if self._peer:
             self._began = self._began or now

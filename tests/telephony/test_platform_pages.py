@@ -68,6 +68,7 @@ def test_a_fork_is_waited_for_in_gather_and_stopped_by_the_platform(public_serve
     connected, start, *media = WEBSOCKET_CALLS[platform](call_id, voice("male", "mulaw"), deadline_s="60")
     start = json.loads(start)
     start["start"]["tracks"] = ["inbound", "outbound"]
+    start["start"]["mediaFormat"]["channels"] = 1 if platform == "twilio" else 2
     signature = "X-Twilio-Signature: {X-Twilio-Signature}\r\n\r\n".format_map(signed(f"wss://example.com{stream}", {}))
     with dial(public_server, "http", harness.upgrade_request(stream)[:-2], signature.encode()) as fork:
         assert b"101" in fork.recv(999)

@@ -15,6 +15,7 @@ _PROMPT_TRACKS = ("outbound", "outbound_track")
 
 class Twilio(JsonProtocol):
     name = "twilio"
+    _stops_forks = True
 
     def on_json(self, fields: dict[str, Any]) -> Sequence[Event]:
         event = fields["event"]
@@ -37,9 +38,9 @@ class Twilio(JsonProtocol):
     def on_start(self, start: dict[str, Any]) -> Sequence[Event]:
         media, tracks = start["mediaFormat"], start.get("tracks") or ()
         # Only a fork has both tracks. It holds no call, and Twilio logs error 31921 if we close it.
-        self.closes_itself = self.name != Plivo.name and any(track in _PROMPT_TRACKS for track in tracks)
+        self.closes_itself = self._stops_forks and any(track in _PROMPT_TRACKS for track in tracks)
         call = self.start(start.get("callSid", start.get("callId")), start.get("customParameters") or {})
-        return call, _format(media["encoding"], media["sampleRate"], media.get("channels", 1))
+        return call, _format(media["encoding"], media["sampleRate"], media.get("channels", 1), len(tracks))
 
     def on_audio(self, audio: bytes, media: dict[str, Any]) -> Sequence[Event]:
         return (audio,)
@@ -51,6 +52,7 @@ class SignalWire(Twilio):
 
 class Plivo(Twilio):
     name = "plivo"
+    _stops_forks = False
 
 
 class Telnyx(Twilio):
@@ -75,10 +77,10 @@ class Telnyx(Twilio):
         return self._chunks.flush()
 
 
-def _format(name: str, sample_rate: object, channels: object) -> AudioFormat:
+def _format(name: str, sample_rate: object, channels: object, tracks: int = 1) -> AudioFormat:
     encoding = _ENCODINGS.get(name.lower().partition(";")[0].removeprefix("audio/x-"))
     if encoding is None:
         raise ProtocolError("the codec must be PCMU, PCMA, L16 or G722")
-    if whole_number(channels, "channels") != 1:
+    if whole_number(channels, "channels") not in (1, tracks):  # It may count the tracks.
         raise ProtocolError("each track must have one channel")
     return AudioFormat(encoding, whole_number(sample_rate, "the sample rate"))
