@@ -93,8 +93,8 @@ class _Mix:
         if kind == "music":
             self.truth["music"][:hops] = 1 if level_db > -18 else np.nan
 
-    def add_any_sound(self) -> None:
-        self.add_sound(self.random.choice(["signal", "event", "music", "noise"], p=(0.25, 0.33, 0.26, 0.16)), 0)
+    def add_any_sound(self, level_db: float = 0) -> None:
+        self.add_sound(self.random.choice(["signal", "event", "music", "noise"], p=(0.25, 0.33, 0.26, 0.16)), level_db)
 
     def add_background(self) -> None:
         kinds = {"": (0, 0), "hiss": (6, 55), "noise": (0, 30), "music": (-2, 28), "event": (0, 30), "signal": (5, 35)}
@@ -139,6 +139,17 @@ def simulate_call(random: Generator, voice: Voice, surroundings: Surroundings, o
     else:
         mix.add_background()
     return mix.call(voice.source, NOBODY if other is None else other.source)
+
+
+def simulate_pauses(random: Generator, voice: Voice, surroundings: Surroundings) -> Call:
+    """A short utterance with long stretches of another sound alone before and after it."""
+    lead = _hops(random, 0.1, 1.6)
+    mix = _Mix(random, surroundings, lead + len(voice.is_speech) + _hops(random, 0.4, 1.5))
+    mix.add_voice(voice, CALLER, lead, _direct_db(random, 0.05) if random.random() < 0.5 else np.inf)
+    mix.add_any_sound(-random.triangular(0, 8, 45))
+    if random.random() < 0.4:
+        mix.add_sound("hiss", -random.uniform(25, 60))
+    return mix.call(voice.source)
 
 
 def as_recorded(random: Generator, voice: Voice) -> Call:

@@ -11,7 +11,16 @@ from rtmeta.core.grid import HOP_SAMPLES
 from rtmeta.core.resample import RATE_HZ
 from rtmeta.data.lines import Surroundings
 from rtmeta.data.signals import find_onset, log_uniform
-from rtmeta.data.simulator import Call, Voice, as_recorded, code_calls, garbled, simulate_call, simulate_nobody
+from rtmeta.data.simulator import (
+    Call,
+    Voice,
+    as_recorded,
+    code_calls,
+    garbled,
+    simulate_call,
+    simulate_nobody,
+    simulate_pauses,
+)
 from rtmeta.data.vocal import whisper
 from tools.recipes.annotations import HOP, NATURAL, SPEEDS, Annotations
 from tools.recipes.corpus import Clip
@@ -96,6 +105,14 @@ def nobodys_calls(
         return simulate_nobody(random, surroundings, voice(1.5, 3) if draw < 0.45 else None)
 
     return code_calls(random, map(call, random.random(count)), surroundings, lossy_share=0.04)
+
+
+def pausing_calls(
+    random: Generator, notes: Annotations, kinds: Sequence[str], count: int, surroundings: Surroundings
+) -> Iterator[Call]:
+    voice = _voices(random, notes, kinds, count)
+    calls = (simulate_pauses(random, voice(0.6, 1.6), surroundings) for _ in range(count))
+    return code_calls(random, calls, surroundings, lossy_share=0.08)
 
 
 def training_calls(

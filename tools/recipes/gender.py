@@ -22,7 +22,7 @@ from rtmeta.training.losses import TRAINED_CALIBRATION, Target
 from rtmeta.training.network import TRUNK_FEATURES, TRUNK_SAMPLING, Trunk
 from tools.recipes import targets
 from tools.recipes.annotations import NATURAL, SPEEDS, Annotations, annotate
-from tools.recipes.calls import LEFT_OUT, labelled_calls, nobodys_calls, training_calls
+from tools.recipes.calls import LEFT_OUT, labelled_calls, nobodys_calls, pausing_calls, training_calls
 from tools.recipes.corpus import Corpus, recipe_parser
 
 GENDER = Head(
@@ -48,9 +48,9 @@ SPEECH, MUSIC, NEAR = (Head(name, "probability", 6 + n, 1) for n, name in enumer
 PITCH, SPEAKER = Head("pitch", "pitch", 9, 49), Head("speaker", "embedding", 58, 64)
 SPEC = ModelSpec(TRUNK_FEATURES, TRUNK_SAMPLING, (GENDER, AGE, SPEECH, MUSIC, NEAR, PITCH, SPEAKER))
 
-CALLS_PER_SHARD, SHARDS, NOBODY_SHARDS = 20_000, range(20), range(100, 103)
-PRETRAINING = Schedule(32_000, 128, 2.5e-3, final_rate_share=0.25, muon=True, bfloat16=True)
-FINISHING = Schedule(15_000, 128, 9e-4, final_rate_share=0.02, muon=True, bfloat16=True)
+CALLS_PER_SHARD, SHARDS, NOBODY_SHARDS, PAUSE_SHARDS = 20_000, range(15), range(100, 103), range(200, 204)
+PRETRAINING = Schedule(24_000, 128, 2.5e-3, final_rate_share=0.5, muon=True, bfloat16=True)
+FINISHING = Schedule(21_000, 128, 1.1e-3, final_rate_share=0.01, muon=True, bfloat16=True)
 MAX_MEDIAN_WAIT_S = 0.38  # on the calibration calls, whose lines are worse than a plain telephone's
 
 
@@ -79,6 +79,9 @@ class Recipe:
 
     def shard(self, number: int) -> Examples:
         return self._heard("shard", number, training_calls)
+
+    def pauses(self, number: int) -> Examples:
+        return self._heard("pauses", number, pausing_calls)
 
     def nobody(self, number: int) -> Examples:
         return self._heard("nobody", number, nobodys_calls)
@@ -120,18 +123,24 @@ class Recipe:
         return self.corpus.cached("pretrained", make)
 
     def finished(self) -> dict:
-        """With more of what the first stage took for speech, and more weight on gender at natural speeds."""
+        """With long pauses, more of what the first stage took for speech, and more weight on natural speeds."""
 
         def make() -> dict:
             network, random = self.network(self.pretrained()), np.random.default_rng(0)
             hard = Examples.join([mistaken_for_speech(network, self.nobody(number)) for number in NOBODY_SHARDS])
-            share = 0.06 * CALLS_PER_SHARD / len(hard.lengths)
+            pauses = Examples.join([without_lean_on_whispers(self.pauses(number)) for number in PAUSE_SHARDS])
+
+            def some(examples: Examples, share_of_shard: float) -> Examples:
+                count = len(examples.lengths)
+                return examples.select(random.random(count) < share_of_shard * CALLS_PER_SHARD / count)
+
             examples = (
-                Examples.join([without_lean_on_whispers(shard), hard.select(random.random(len(hard.lengths)) < share)])
+                Examples.join([without_lean_on_whispers(shard), some(pauses, 0.2), some(hard, 0.08)])
                 for shard in self.shards(SHARDS)
             )
-            wanted = self.targets(0.2)
-            wanted[GENDER].importance, wanted[PITCH].importance, wanted[NEAR].importance = 1.5, 0.14, 0.6
+            wanted = self.targets(0.25)
+            for head, importance in {GENDER: 1.7, SPEECH: 2.5, NEAR: 0.6, PITCH: 0.15, SPEAKER: 0.5}.items():
+                wanted[head].importance = importance
             fit(network, examples, wanted, FINISHING, Progress(), self.corpus.cache / "finishing.pt")
             return network.state_dict()
 

@@ -25,7 +25,8 @@ from tools.recipes.corpus import Corpus, recipe_parser
 
 LABELS = ("female", "male")
 SAMPLING = Sampling(rate=0.5, max_power_diff=3, min_rise_db=7.0, hold_s=0.3, tone_range_db=20.0, dynamic_range_db=160)
-STOPPING = Stopping(min_confidence=0.85, min_speech_s=0.5, check_every_s=0.2)
+STOPPING = Stopping(min_confidence=0.85, min_speech_s=0.4, check_every_s=0.2)
+MAX_MEDIAN_WAIT_S = 0.8
 GENDER, SPEECH = Head("lin2003", "labels", 0, 2, LABELS, stopping=STOPPING), Head("speech", "probability", 2, 1)
 SPEC = ModelSpec("mfcc", SAMPLING, (GENDER, SPEECH))
 SCHEDULE = Schedule(8000, 64, 1e-2, weight_decay=0)
@@ -45,7 +46,7 @@ def train(corpus: Corpus) -> Model:
     model = export(network, SPEC, sample_calls(examples))
     model = with_spec(model, replace(SPEC, heads=(with_searched_weights(Engine(model), calls, truth, random), SPEECH)))
     calls, truth = labelled_calls(random, corpus.clips("dev"), LABELS, 2000, corpus.surroundings("dev"))
-    return with_spec(model, replace(SPEC, heads=(calibrate(Engine(model), calls, truth), SPEECH)))
+    return with_spec(model, replace(SPEC, heads=(calibrate(Engine(model), calls, truth, MAX_MEDIAN_WAIT_S), SPEECH)))
 
 
 if __name__ == "__main__":
