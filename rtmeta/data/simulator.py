@@ -166,9 +166,9 @@ def other_sound(random: Generator, surroundings: Surroundings, size: int) -> Flo
     return mix.samples[:size]
 
 
-def garbled(random: Generator, call: Call, *, by_rate: bool) -> Call:
+def garbled(samples: Floats) -> Call:
     """Speech whose rate or encoding was declared wrongly, which is nobody's voice."""
-    samples = (vocal.at_wrong_rate if by_rate else vocal.in_wrong_encoding)(random, call.samples)[: 300 * HOP_SAMPLES]
+    samples = samples[: 300 * HOP_SAMPLES]
     truth = np.zeros(len(samples) // HOP_SAMPLES, TRUTH)
     truth["near"] = truth["music"] = np.nan
     return Call(samples, truth)
@@ -178,7 +178,8 @@ def simulate_nobody(random: Generator, surroundings: Surroundings, voice: Voice 
     """A call with no speech in it. Given a `voice`, it is that voice's laugh or cough, or its speech made garbage."""
     mix, draw = _Mix(random, surroundings, _hops(random, 1, 3)), random.random()
     if voice is not None and draw < 0.6:
-        return garbled(random, simulate_call(random, voice, surroundings), by_rate=draw < 0.5)
+        garble = vocal.at_wrong_rate if draw < 0.5 else vocal.in_wrong_encoding
+        return garbled(garble(random, simulate_call(random, voice, surroundings).samples))
     if voice is not None:
         mix.samples += vocal.vocal_noise(random, voice.samples, len(mix.samples))
         mix.samples = np.roll(mix.samples, _hops(random, 0, 0.3) * HOP_SAMPLES)

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
+import soxr
 from numpy.random import Generator
 
 from rtmeta.core.compiled import Doubles
@@ -21,7 +22,7 @@ from rtmeta.data.simulator import (
     simulate_nobody,
     simulate_pauses,
 )
-from rtmeta.data.vocal import whisper
+from rtmeta.data.vocal import at_wrong_rate, whisper
 from tools.recipes.annotations import HOP, NATURAL, SPEEDS, Annotations
 from tools.recipes.corpus import Clip
 from tools.recipes.voices import change_speed, raise_effort, shift_pitch
@@ -101,10 +102,20 @@ def nobodys_calls(
 
     def call(draw: float) -> Call:
         if draw < 0.3:
-            return garbled(random, as_recorded(random, voice(1.5, 3.5)), by_rate=True)
+            return garbled(at_wrong_rate(random, as_recorded(random, voice(1.5, 3.5)).samples))
         return simulate_nobody(random, surroundings, voice(1.5, 3) if draw < 0.45 else None)
 
     return code_calls(random, map(call, random.random(count)), surroundings, lossy_share=0.04)
+
+
+def doubled_calls(
+    random: Generator, notes: Annotations, kinds: Sequence[str], count: int, surroundings: Surroundings
+) -> Iterator[Call]:
+    """A man at double speed is the hardest of the wrong rates, since he sounds like a child."""
+    voice = _voices(random, notes, [kind if kind == "male" else "" for kind in kinds], count)
+    for draw in random.random(count):
+        call = as_recorded(random, voice(1.2, 3)) if draw < 0.75 else simulate_call(random, voice(1.2, 3), surroundings)
+        yield garbled(soxr.resample(call.samples, 2 * RATE_HZ, RATE_HZ, "MQ" if draw < 0.5 else "LQ"))
 
 
 def pausing_calls(

@@ -22,7 +22,7 @@ from rtmeta.training.losses import TRAINED_CALIBRATION, Target
 from rtmeta.training.network import TRUNK_FEATURES, TRUNK_SAMPLING, Trunk
 from tools.recipes import targets
 from tools.recipes.annotations import NATURAL, SPEEDS, Annotations, annotate
-from tools.recipes.calls import LEFT_OUT, labelled_calls, nobodys_calls, pausing_calls, training_calls
+from tools.recipes.calls import LEFT_OUT, doubled_calls, labelled_calls, nobodys_calls, pausing_calls, training_calls
 from tools.recipes.corpus import Corpus, recipe_parser
 
 GENDER = Head(
@@ -51,6 +51,7 @@ SPEC = ModelSpec(TRUNK_FEATURES, TRUNK_SAMPLING, (GENDER, AGE, SPEECH, MUSIC, NE
 CALLS_PER_SHARD, SHARDS, NOBODY_SHARDS, PAUSE_SHARDS = 20_000, range(15), range(100, 103), range(200, 204)
 PRETRAINING = Schedule(24_000, 128, 2.5e-3, final_rate_share=0.5, muon=True, bfloat16=True)
 FINISHING = Schedule(21_000, 128, 1.1e-3, final_rate_share=0.01, muon=True, bfloat16=True)
+SPEECH_BIAS = -0.4  # Chosen on `dev`: the calls that it is fitted on hold more speech than real ones.
 MAX_MEDIAN_WAIT_S = 0.38  # on the calibration calls, whose lines are worse than a plain telephone's
 
 
@@ -82,6 +83,9 @@ class Recipe:
 
     def pauses(self, number: int) -> Examples:
         return self._heard("pauses", number, pausing_calls)
+
+    def doubled(self) -> Examples:
+        return self._heard("doubled", 300, doubled_calls)
 
     def nobody(self, number: int) -> Examples:
         return self._heard("nobody", number, nobodys_calls)
@@ -128,6 +132,7 @@ class Recipe:
         def make() -> dict:
             network, random = self.network(self.pretrained()), np.random.default_rng(0)
             hard = Examples.join([mistaken_for_speech(network, self.nobody(number)) for number in NOBODY_SHARDS])
+            doubled = self.doubled()
             pauses = Examples.join([without_lean_on_whispers(self.pauses(number)) for number in PAUSE_SHARDS])
 
             def some(examples: Examples, share_of_shard: float) -> Examples:
@@ -135,7 +140,9 @@ class Recipe:
                 return examples.select(random.random(count) < share_of_shard * CALLS_PER_SHARD / count)
 
             examples = (
-                Examples.join([without_lean_on_whispers(shard), some(pauses, 0.2), some(hard, 0.08)])
+                Examples.join(
+                    [without_lean_on_whispers(shard), some(pauses, 0.2), some(hard, 0.08), some(doubled, 0.06)]
+                )
                 for shard in self.shards(SHARDS)
             )
             wanted = self.targets(0.25)
@@ -158,7 +165,9 @@ class Recipe:
         return with_spec(model, replace(SPEC, heads=(gender, age, *SPEC.heads[2:])))
 
     def train(self) -> Model:
-        return self.calibrated(export(self.network(self.finished()), SPEC, sample_calls(self.shard(0))))
+        network = self.network(self.finished())
+        network.state_dict()["output.bias"][SPEECH.column] += SPEECH_BIAS
+        return self.calibrated(export(network, SPEC, sample_calls(self.shard(0))))
 
 
 @torch.no_grad()
