@@ -43,7 +43,7 @@ _LOUD_SHARE = 0.01  # of a band's peak
 _DECAY = 0.7  # of a leak's power, each hop: that of a room with 0.6 s of reverberation
 _MARGIN = 8  # in power, over what is expected of the leak and the noise
 _MIN_OWN_SHARE = 0.25
-_OWN_RUN, _OWN_LEAD, _OWN_HANGOVER, _LEAK_REACH = 3, 4, 8, 32
+_OWN_RUN, _OWN_LEAD, _OWN_HANGOVER, _LEAK_REACH = 3, 2, 3, 32
 _TINY = 1e-20
 _WINDOW = np.hanning(2 * _HOP + 1)[:-1].astype(np.float32)
 
