@@ -1,14 +1,14 @@
 """A model, a sampler and a combiner, put together."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from rtmeta.core.decision import UNKNOWN
 from rtmeta.core.model import Model
 from rtmeta.engine import Engine
 from rtmeta.strategies.combiners import Combiner, ConfidenceSum
 from rtmeta.strategies.outputs import FrameOutputs, frame_outputs
-from rtmeta.strategies.samplers import EvenSampling, Sampler
+from rtmeta.strategies.samplers import EvenSampling, LiveSampling, Sampler
 from rtmeta.strategies.utterance import Utterance
 
 
@@ -36,6 +36,8 @@ class Classifier:
         engine = Engine(model)
         self.model, self.head = engine.model, engine.head
         self.combine, self.sample = combine or ConfidenceSum(), sample or EvenSampling()
+        if isinstance(sample, LiveSampling):
+            self.sample = replace(sample, hops=self.model.spec.hops)
 
     def outputs(self, utterance: Utterance) -> FrameOutputs:
         """The sampled frames' outputs. The other frames get neither an FFT nor the model."""

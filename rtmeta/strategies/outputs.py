@@ -39,8 +39,8 @@ def _marks(utterance: Utterance, frames: Integers, rule: sampling.Sampling, hops
     is_faint = ~marks["is_kept"]
     marks["power_diff"][is_faint], marks["rise"][is_faint] = rule.max_power_diff + 1, 0
     marks["span_frames"][is_faint] = hops
-    rows = np.unique(frames[utterance.c0[frames] > SILENCE_C0 + 1e-6] // hops)
-    rows = rows[rows < len(marks)]
+    frames = frames[frames < len(marks) * hops]
+    rows = np.unique(frames[(utterance.c0[frames] > SILENCE_C0 + 1e-6) | ~is_faint[frames // hops]] // hops)
     marks["is_kept"] = marks["is_fit"] = np.isin(np.arange(len(marks)), rows)
     marks["gap_frames"][rows] = np.diff(rows * hops, prepend=-np.inf)
     return marks

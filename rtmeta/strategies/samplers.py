@@ -54,6 +54,8 @@ class LiveSampling:
     """The frames that a stream keeps under `rule`, such as `Engine().sampling`."""
 
     rule: Sampling
+    hops: int = 1
+    """Frames from one of the model's rows to the next. A `Classifier` sets it."""
 
     def __call__(self, utterance: Utterance) -> Integers:
-        return np.flatnonzero(utterance.marks(self.rule)["is_kept"])
+        return self.hops * np.flatnonzero(utterance.marks(self.rule, self.hops)["is_kept"])

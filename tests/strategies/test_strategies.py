@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 import rtmeta
 from rtmeta import strategies as lin
 from rtmeta.core.frontend import mfcc
+from rtmeta.core.sampling import MARK
 from rtmeta.tasks.votes import Trace
 
 ROOT = Path(__file__).parents[2]
@@ -49,8 +50,10 @@ def test_a_models_own_strategy_is_the_engines(voices, utterances, model):
 
 
 def test_the_combiners_sums(utterances):
-    votes = np.array([[0, 0, 0, 1, 0.6, 0.4], [1, 0, 0, 1, 0.6, 0.4], [5, 0, 0, 1, 0.0, 1.0]])
-    outputs = lin.FrameOutputs(utterances["male"], Trace(rtmeta.Engine().model.spec, votes))
+    engine, marks = rtmeta.Engine("lin2003"), np.zeros(3, MARK)
+    marks["frame"], marks["kept_count"], marks["is_kept"] = (0, 1, 5), (1, 2, 3), True
+    logits = np.log(np.float32([[0.6, 0.4, 1], [0.6, 0.4, 1], [1e-20, 1, 1]]))
+    outputs = lin.FrameOutputs(utterances["male"], Trace(rtmeta.Frames(engine.model.spec, engine.head, marks, logits)))
     assert lin.MajorityVote()(outputs) == pytest.approx([2, 1])
     assert lin.ConfidenceSum()(outputs) == pytest.approx([1.2, 1.8])
     by_position = lin.IndicatorWeights(lambda each: np.arange(each.frame_count), (1, 0, 0.5))
