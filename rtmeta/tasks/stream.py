@@ -8,6 +8,7 @@ from rtmeta.core.buffer import Chunk, SampleBuffer
 from rtmeta.core.compiled import Floats
 from rtmeta.core.decision import Decision, Reason
 from rtmeta.core.errors import AudioError
+from rtmeta.core.frames import Frames
 from rtmeta.core.grid import HOP_S
 from rtmeta.core.runner import Runner
 from rtmeta.tasks.caller import Caller
@@ -37,6 +38,8 @@ class Stream:
         self._open_runner, self._sample_rate, self._rule, self._on_frames = open_runner, sample_rate, rule, on_frames
         self._encoding, self._buffer = encoding, SampleBuffer(sample_rate, encoding)
         self._caller = Caller(open_runner(sample_rate), min_level_db)
+        self.on_rows: Callable[[Frames], object] | None = None
+        """Called with every batch of rows, the skipped ones too."""
         hops = self._caller.runner.model.spec.hops
         self._row_s = hops * HOP_S if hops > 1 else _MOST_ROW_S
         self._start()
@@ -112,6 +115,8 @@ class Stream:
 
     def _weigh(self) -> None:
         frames, self._evidence = self._caller.add_to(self._evidence)
+        if self.on_rows is not None:
+            self.on_rows(frames)
         if self._on_frames is not None and frames.is_kept.any():
             self._on_frames(Trace(frames))
 

@@ -29,6 +29,14 @@ class CallOptions:
     """None is the protocol's own."""
     stereo: bool = False
     """For AudioSocket, which cannot say so itself."""
+    follow: bool = False
+    """Hear the call to its end, and tell its events."""
+    frames: bool = False
+    decide_again: bool = False
+    outbound: bool = False
+    wait_for_beep: bool = False
+    share_keys: bool = False
+    """Whether those who read a call's events by its id may know its keys."""
 
     def updated(self, parameters: Mapping[str, Any]) -> Self:
         changes = chosen_options(parameters)

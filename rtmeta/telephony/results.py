@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from rtmeta.core.decision import Decision
 from rtmeta.core.errors import Error, OptionError
+from rtmeta.core.event import Event
 from rtmeta.telephony.refusals import error_code
 
 FORMAT_VERSION = 1
@@ -14,6 +15,9 @@ UUID_PATTERN = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNOR
 
 Status = Literal["final", "pending", "not_found"]
 Result = dict[str, Any]
+FINDINGS = ("key", "answered_by", "tone", "beep_s", "level_db", "snr_db", "pitch_hz")
+"""The fields that are null unless something was heard."""
+_NO_FINDINGS = dict.fromkeys(FINDINGS)
 
 
 def describe(decisions: Mapping[str, Decision]) -> dict[str, Any]:
@@ -23,16 +27,23 @@ def describe(decisions: Mapping[str, Decision]) -> dict[str, Any]:
 
 
 def make_result(
-    call_id: str, status: Status, decisions: Mapping[str, Decision], error: Error | None = None, key: str | None = None
+    call_id: str, status: Status, decisions: Mapping[str, Decision], error: Error | None = None, **findings: object
 ) -> Result:
     call = {"version": FORMAT_VERSION, "call_id": call_id, "status": status}
-    fault = {"error": error and str(error), "error_code": error and error_code(error)}
-    return {**call, **describe(decisions), "key": key, **fault}
+    return {**call, **describe(decisions), **_NO_FINDINGS, **findings, **fault_fields(error)}
+
+
+def fault_fields(error: Error | None) -> dict[str, Any]:
+    return {"error": error and str(error), "error_code": error and error_code(error)}
+
+
+def event_fields(event: Event) -> dict[str, Any]:
+    return {"type": event.type, "time_s": event.time_s, "value": event.value, "confidence": round(event.confidence, 4)}
 
 
 def upgraded(stored: Result) -> Result:
     """With the fields that an earlier release did not write."""
-    return {"key": None, "error_code": "other" if stored.get("error") else None, **stored}
+    return {**_NO_FINDINGS, "error_code": "other" if stored.get("error") else None, **stored}
 
 
 def checked_call_id(call_id: object) -> str:

@@ -1,7 +1,10 @@
+import subprocess
+
+import numpy as np
 import pytest
 
 from tests.telephony.support import TOKEN
-from tools.telephony.harness import ALL_PORTS, Server
+from tools.telephony.harness import ALL_PORTS, Server, wait_until
 
 BRANCHES = {"female": "female", "male": "male?a=1&b=<2>", "unknown": "neutral"}
 
@@ -48,3 +51,30 @@ def start_server(server):
     yield start
     for each in started:
         each.__exit__()
+
+
+@pytest.fixture
+def start_redis(tmp_path, request):
+    """Start one that keeps nothing on disk. Gives its process and its socket's path, which is the same each time."""
+    path = tmp_path / "redis.sock"
+
+    def start():
+        command = ["redis-server", "--port", "0", "--unixsocket", path.name, "--save", ""]
+        process = subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.DEVNULL)
+        request.addfinalizer(lambda: (process.kill(), process.wait()))
+        wait_until(path.exists)
+        return process, path
+
+    return start
+
+
+@pytest.fixture(scope="session")
+def hello(voices):
+    """As short as a person's answer to the phone."""
+    return voices["male"][:10_000]
+
+
+@pytest.fixture(scope="session")
+def greeting(voices):
+    """A voice that talks on, as a recording does."""
+    return np.tile(voices["female"][2400:18_400], 3)

@@ -8,7 +8,10 @@ from functools import cache
 from urllib.parse import urlencode
 from uuid import uuid4
 
+import numpy as np
+
 import rtmeta
+from tools.events.sounds import key_tone, silence
 from tools.telephony import harness
 
 TOKEN = "s3cret-t0ken"
@@ -30,6 +33,10 @@ def voice(label, encoding="s16le", sample_rate=8000):
 
 def voice_for(platform, label):
     return voice(label, "mulaw" if platform in harness.MULAW_PLATFORMS else "s16le")
+
+
+def pressed(keys):
+    return np.concatenate([sound for key in keys for sound in (key_tone(key, 0.1), silence(0.4))])
 
 
 def library_decision(packets, encoding="s16le", sample_rate=8000, **options):

@@ -151,16 +151,8 @@ def test_the_webhook_is_signed_and_retried_but_not_redirected(start_server):
 
 
 @pytest.mark.skipif(not shutil.which("redis-server"), reason="needs redis-server")
-def test_replicas_answer_for_each_other_and_outlive_redis(start_server, tmp_path, request):
+def test_replicas_answer_for_each_other_and_outlive_redis(start_server, start_redis):
     redis = pytest.importorskip("redis")
-    path = tmp_path / "redis.sock"
-
-    def start_redis():
-        command = ["redis-server", "--port", "0", "--unixsocket", path.name, "--save", ""]
-        process = subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.DEVNULL)
-        request.addfinalizer(lambda: (process.kill(), process.wait()))
-        wait_until(path.exists)
-        return process
 
     def waited_for_on_the_other(call_id):
         with ThreadPoolExecutor() as pool:
@@ -171,7 +163,7 @@ def test_replicas_answer_for_each_other_and_outlive_redis(start_server, tmp_path
                 asterisk.sendall(b"".join(frames))
                 return waiting.result(10)
 
-    process = start_redis()
+    process, path = start_redis()
     first, second = (start_server("--audiosocket-port=0", f"--redis-url=unix://{path}") for _ in range(2))
     call_id = new_id()
     result = waited_for_on_the_other(call_id)

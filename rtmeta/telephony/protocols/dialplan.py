@@ -2,7 +2,7 @@
 
 import re
 
-from rtmeta.telephony.results import Result
+from rtmeta.telephony.results import FINDINGS, Result
 
 
 def channel_variables(result: Result) -> dict[str, str]:
@@ -13,7 +13,7 @@ def channel_variables(result: Result) -> dict[str, str]:
         "STATUS": result["status"],
         "ERROR": result["error_code"] or "",
         "REASON": result["reason"] if was_heard else "",
-        "KEY": result["key"] or "",
+        **{name: "" if result[name] is None else str(result[name]) for name in FINDINGS},
     }
     for prefix, decision in [*((f"{name}_", d) for name, d in result["other_models"].items()), ("", result)]:
         variables |= {f"{prefix}LABEL": decision["label"], f"{prefix}CONFIDENCE": f"{decision['confidence']:.3f}"}

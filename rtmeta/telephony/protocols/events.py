@@ -106,6 +106,10 @@ class WireProtocol(ABC):
         """What to send about a batch of kept frames, if `wants_frames`."""
         return ()
 
+    def relay(self, message: str) -> Sequence[Message]:
+        """How to send one of a followed call's JSON messages, if the peer can take them."""
+        return ()
+
     def farewell(self, result: Result) -> Sequence[Message]:
         """What to send before closing, so that the phone call goes on."""
         return ()

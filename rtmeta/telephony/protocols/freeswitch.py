@@ -26,5 +26,8 @@ class FreeSwitch(JsonProtocol):
     def on_binary(self, audio: bytes) -> Sequence[Event]:
         return (*self.on_json({}), audio)
 
+    def relay(self, message: str) -> Sequence[Message]:
+        return (f'{{"type": "json", "data": {message}}}',)
+
     def farewell(self, result: Result) -> Sequence[Message]:
-        return (json.dumps({"type": "json", "data": result}),)
+        return self.relay(json.dumps(result))

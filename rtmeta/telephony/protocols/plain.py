@@ -7,7 +7,7 @@ from uuid import uuid4
 
 from rtmeta.tasks.votes import Evidence, Trace
 from rtmeta.telephony.options import flag
-from rtmeta.telephony.protocols.events import AudioFormat, Event, Message, PromptMark, ProtocolError, Stop
+from rtmeta.telephony.protocols.events import AudioFormat, Event, Message, PromptMark, ProtocolError, Stop, keys
 from rtmeta.telephony.protocols.json_protocol import JsonProtocol, whole_number
 from rtmeta.telephony.results import Result
 
@@ -25,8 +25,10 @@ class Plain(JsonProtocol):
     def on_json(self, fields: dict[str, Any]) -> Sequence[Event]:
         if fields.get("type") == "prompt":
             return (PromptMark(flag("playing", fields["playing"])),)
+        if fields.get("type") == "dtmf":
+            return keys(fields["key"])
         if fields.get("type") != "stop":
-            raise ProtocolError('the type of a text message is "stop" or "prompt"')
+            raise ProtocolError('the type of a text message is "stop", "prompt" or "dtmf"')
         return (Stop(),)
 
     def progress(self, frames: Trace) -> Sequence[Message]:
@@ -38,6 +40,9 @@ class Plain(JsonProtocol):
             rows.append({"time_s": round(time_s, 2), "is_speech": speech_s > 0, "scores": scores})
         so_far = {"scores": rows[-1]["scores"], "speech_s": round(evidence.speech_s, 3)}
         return (json.dumps({"type": "estimate", **so_far, "frames": rows}),)
+
+    def relay(self, message: str) -> Sequence[Message]:
+        return (message,)
 
     def farewell(self, result: Result) -> Sequence[Message]:
         return (json.dumps({"type": "decision", **result}),)

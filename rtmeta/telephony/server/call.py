@@ -22,17 +22,23 @@ from rtmeta.telephony.protocols.events import (
     Stop,
     WireProtocol,
 )
-from rtmeta.telephony.results import checked_call_id, make_result
+from rtmeta.telephony.refusals import DrainingError, DuplicateError
+from rtmeta.telephony.results import Result, checked_call_id, make_result
+from rtmeta.telephony.server.following import Following
 from rtmeta.telephony.server.hearing import Hearing
+from rtmeta.telephony.server.monitoring import Monitoring
+from rtmeta.telephony.server.outbox import Outbox
 from rtmeta.telephony.server.switchboard import Switchboard
 
 _TICK_S = 0.2
 _PAUSE_TICKS = 3  # Longer than a busy server leaves a call unread.
+_MAX_FOLLOWED_QUIET_S = 600  # A peer that loses power closes no connection.
 
 
 class Call:
     """Takes a peer's messages until there is a result, stores it, and only then calls `hand_back`, exactly once.
 
+    A call that is followed is handed back only at its end.
     Whatever goes wrong, the result is `unknown` with the cause, and the peer is still handed its call back.
     """
 
@@ -41,13 +47,17 @@ class Call:
     ) -> None:
         self.is_over = False
         self.last_packet_bytes = 0
-        self.progress: list[Message] = []
-        """Messages for the peer, for the listener to take."""
+        self.outbox = Outbox(protocol)
         self._board, self._protocol, self._hand_back = board, protocol, hand_back
         self._id: str | None = None
         self._options = board.settings.call
         self._hearing: Hearing | None = None
+        self._monitoring: Monitoring | None = None
+        self._following: Following | None = None
         self._key: str | None = None
+        self._has_concluded = False
+        self._answer: Result | None = None
+        self._last_error: Error | None = None
         self._loop = asyncio.get_running_loop()
         self._connected_at = self._prompt_at = self._loop.time()
         self._is_prompt_playing = False
@@ -80,7 +90,7 @@ class Call:
             else:
                 self.last_packet_bytes, self._soundless_ticks = len(event), 0
                 if self._hearing.push(event):
-                    self._conclude(self._hearing.finish())
+                    self._decide()
 
     def _handle(self, event: Event) -> None:
         match event:
@@ -92,14 +102,19 @@ class Call:
                 self._listen(event)
             case PromptMark():
                 self.mark_prompt(is_playing=event.is_playing)
-            case Key() if self._ends_on_key():
-                self._key = event.key
-                self.end()
+            case Key():
+                self._on_key(event.key)
             case Stop():
                 self.end()
 
-    def _ends_on_key(self) -> bool:
-        return self._protocol.ends_on_key if self._options.end_on_key is None else self._options.end_on_key
+    def _on_key(self, key: str) -> None:
+        """A followed call's keys may be a PIN, so none goes into its result unless it asks."""
+        if self._monitoring and self._hearing:
+            self._monitoring.push_key(key)
+        by_default = self._protocol.ends_on_key and not self._monitoring
+        if by_default if self._options.end_on_key is None else self._options.end_on_key:
+            self._key = key
+            self._answer_now()
 
     def _start(self, start: Start) -> None:
         board = self._board
@@ -108,6 +123,10 @@ class Call:
         self._options = self._options.updated(board.store.options(call_id)).updated(start.parameters)
         board.admit(call_id, self._options.deadline_s)
         self._is_prompt_playing = self._options.prompt_playing
+        if self._options.follow:
+            self._following = Following(call_id, self._options, board.store.events, self._protocol, self.outbox)
+        if self._options.follow or self._options.outbound:
+            self._monitoring = Monitoring(self._options, self._following)
         if self._options.deadline_s != board.settings.call.deadline_s:
             self._deadline_timer.cancel()
             self._deadline_timer = self._loop.call_later(self._options.deadline_s, self._check_deadline)
@@ -115,7 +134,10 @@ class Call:
     def _listen(self, wire: AudioFormat) -> None:
         """A change of codec in the middle of a call starts the listening afresh."""
         on_frames = self._report if self._protocol.wants_frames else None
-        self._hearing = Hearing(self._board.engines.values(), wire, self._options, self._note_prompt, on_frames)
+        engines = self._board.engines.values()
+        self._hearing = Hearing(engines, wire, self._options, self._note_prompt, on_frames, self._monitoring)
+        if self._has_concluded:
+            self._hearing.keep_only_monitor()
         # A phone that sends nothing in silence may begin long after the echo has gone.
         if self._options.after_prompt and self._loop.time() < self._connected_at + MAX_DELAY_S:
             self._hearing.expect_echo()
@@ -123,7 +145,7 @@ class Call:
             self._hearing.mark_prompt(is_playing=True)
 
     def _report(self, frames: Trace) -> None:
-        self.progress += self._protocol.progress(frames)
+        self.outbox.put_if_keeping_up(self._protocol.progress(frames))
 
     def audio_until_check(self) -> tuple[int, float]:
         return self._hearing.audio_until_check() if self._hearing else (0, 0)
@@ -139,12 +161,13 @@ class Call:
         self._prompt_at = self._loop.time()
 
     def _check_deadline(self) -> None:
-        """It runs from the end of the prompt."""
+        """It runs from the end of the prompt, and on an outbound call from the first speech."""
         now = self._loop.time()
-        prompt_end = min(now if self._is_prompt_playing else self._prompt_at, self._connected_at + MAX_PROMPT_S)
+        waited_until = max(self._prompt_at, self._monitoring.waited_until if self._monitoring else 0)
+        prompt_end = min(now if self._is_prompt_playing else waited_until, self._connected_at + MAX_PROMPT_S)
         left_s = prompt_end + self._options.deadline_s - now
         if left_s < 0.005 or self._id is None:  # A timer may be a little early.
-            self.expire()
+            self._answer_now(is_late=True)
         else:
             self._board.store.mark_pending(self._id, left_s)
             self._deadline_timer = self._loop.call_later(left_s, self._check_deadline)
@@ -167,48 +190,94 @@ class Call:
         if self._soundless_ticks >= _PAUSE_TICKS and self._protocol.suppresses_silence and self._hearing:
             ticks = _PAUSE_TICKS - 0.5 if self._soundless_ticks == _PAUSE_TICKS else 1
             if self._hearing.push_silence(ticks * _TICK_S):
-                self._conclude(self._hearing.finish())
+                self._decide()
 
     def _is_idle(self) -> bool:
-        if (self._quiet_ticks - 1) * _TICK_S < self._board.settings.idle_s:
+        quiet_s = (self._quiet_ticks - 1) * _TICK_S
+        if quiet_s < self._board.settings.idle_s:
             return False
+        if self._has_concluded and (quiet_s > _MAX_FOLLOWED_QUIET_S or self._hearing is None):
+            return True
         return self._id is None or (self._hearing is not None and not self._protocol.may_stay_quiet)
 
+    def _answer_now(self, *, is_late: bool = False) -> None:
+        if self._following is None:
+            return self.end(is_late=is_late)
+        try:
+            self._decide(is_late=is_late)
+        except Exception as error:
+            self.fail(error)
+
     def end(self, *, is_late: bool = False) -> None:
-        """Answer on what has been heard."""
+        """Answer on what has been heard, and hear no more."""
         if self.is_over:
             return
         try:
             self._handle_all(self._protocol.flush())
-            if not self.is_over:
-                decisions = self._hearing.finish() if self._hearing else []
-                self._conclude([_too_late(decision) if is_late else decision for decision in decisions])
+            if self._monitoring and self._hearing:
+                self._monitoring.finish()
+            self._decide(is_late=is_late)
+            self._close()
         except Exception as error:
             self.fail(error)
 
     def expire(self) -> None:
-        self.end(is_late=True)
+        if not self.is_over:
+            self._last_error = DrainingError()
+            self.end(is_late=True)
 
     def fail(self, error: Exception) -> None:
-        if self not in self._board.connections:
+        if self.is_over:
             return
-        cause = error if isinstance(error, Error) else Error("internal error")
+        cause = self._last_error = error if isinstance(error, Error) else Error("internal error")
         self._board.report_fault(self._protocol.name, str(cause), self._id, exception=None if cause is error else error)
-        self._conclude([], cause)
+        if not self._has_concluded:
+            self._conclude([], cause)
+        self._close()
 
-    def _conclude(self, decisions: list[Decision], error: Error | None = None) -> None:
-        board, protocol, hand_back = self._board, self._protocol, self._hand_back
-        self.is_over, self._hearing = True, None
-        self._tick_timer.cancel()
+    def _decide(self, *, is_late: bool = False) -> None:
+        if self._has_concluded:
+            return
+        decisions, findings = self._hearing.finish() if self._hearing else ([], {})
+        self._conclude([_too_late(decision) if is_late else decision for decision in decisions], **findings)
+        if self._following is None:
+            self._close()
+
+    def _conclude(self, decisions: list[Decision], error: Error | None = None, **findings: Any) -> None:
+        board, self._has_concluded = self._board, True
         self._deadline_timer.cancel()
-        board.connections.discard(self)
         by_model = dict(zip(board.engines, decisions, strict=True)) if decisions else board.nothing_heard
-        result = make_result(self._id or "", "final", by_model, error, self._key)
+        result = make_result(self._id or "", "final", by_model, error, key=self._key, **findings)
         if board.calls.get(result["call_id"]) is self:
-            wait_s = self._loop.time() - self._connected_at
-            board.conclude(result, protocol.name, wait_s, lambda answer: hand_back(protocol.farewell(answer)))
+            board.conclude(result, self._protocol.name, self._loop.time() - self._connected_at, self._on_stored)
         else:
-            hand_back(protocol.farewell(result))
+            self._answer = result
+
+    def _on_stored(self, answer: Result) -> None:
+        self._answer = answer
+        if self._following:
+            self._following.tell_result(answer)
+        if self.is_over:
+            self._let_go(answer)
+        elif answer["error"]:  # Another replica has answered for this id.
+            self._last_error = DuplicateError(is_finished=True)
+            self._close()
+
+    def _close(self) -> None:
+        if self.is_over:
+            return
+        self.is_over, self._hearing, self._monitoring = True, None, None
+        self._tick_timer.cancel()
+        self._board.connections.discard(self)
+        if self._answer is not None:
+            self._let_go(self._answer)
+
+    def _let_go(self, answer: Result) -> None:
+        if self._board.calls.get(answer["call_id"]) is self:
+            del self._board.calls[answer["call_id"]]
+        if self._following:
+            self._following.end(self._last_error)
+        self._hand_back(() if self._following and self._protocol.relay("") else self._protocol.farewell(answer))
 
 
 def _too_late(decision: Decision) -> Decision:

@@ -1,14 +1,19 @@
 """One call's audio on its way to each model: the caller, and the prompt that is played to the caller."""
 
 from collections.abc import Callable, Iterable
+from functools import partial
 
 from rtmeta.core.decision import UNKNOWN, Decision
 from rtmeta.core.pcm import BYTES_PER_SAMPLE, decode
 from rtmeta.engine import Engine
+from rtmeta.tasks.monitor import Monitor
+from rtmeta.tasks.stream import Stream
 from rtmeta.tasks.votes import Trace
 from rtmeta.telephony.encoding_check import EncodingCheck
+from rtmeta.telephony.measures import VoiceMeasures
 from rtmeta.telephony.options import CallOptions
 from rtmeta.telephony.protocols.events import AudioFormat
+from rtmeta.telephony.server.monitoring import Monitoring
 from rtmeta.telephony.transcode import Transcoder, open_transcoder
 
 _SILENT_SAMPLES = {"mulaw": b"\xff", "alaw": b"\xd5"}
@@ -25,25 +30,31 @@ class Hearing:
         options: CallOptions,
         on_prompt: Callable[[], object],
         on_frames: Callable[[Trace], object] | None,
+        monitoring: Monitoring | None,
     ) -> None:
         self.wire, self._on_prompt = wire, on_prompt
         self._format, self._transcode = open_transcoder(wire)
         self._transcode_prompt: Transcoder | None = None
         self._has_prompted = False
-        self._encoding_check = EncodingCheck(self._format.encoding)
-        self._streams = [
-            engine.stream(
-                self._format.sample_rate,
-                self._format.encoding,
-                min_confidence=options.min_confidence if rank == 0 else None,
-                max_speech_s=options.max_speech_s,
-                no_speech_timeout_s=options.no_speech_timeout_s,
-                min_level_db=options.min_level_db,
-                on_frames=on_frames if rank == 0 else None,
-            )
-            for rank, engine in enumerate(engines)
-        ]
-        self._first, *self._others = self._streams
+        self._encoding_check: EncodingCheck | None = EncodingCheck(self._format.encoding)
+        self._measures, self._monitoring = VoiceMeasures(), monitoring
+        first, *others = engines
+        open_stream = partial(
+            Engine.stream,
+            sample_rate=self._format.sample_rate,
+            encoding=self._format.encoding,
+            max_speech_s=options.max_speech_s,
+            no_speech_timeout_s=options.no_speech_timeout_s,
+            min_level_db=options.min_level_db,
+        )
+        self._streams = [open_stream(engine) for engine in others]
+        self._listeners: list[Stream | Monitor]
+        if monitoring:
+            self._listeners = [monitoring.open(first, self._format, self._measures.add), *self._streams]
+        else:
+            self._streams.insert(0, open_stream(first, min_confidence=options.min_confidence, on_frames=on_frames))
+            self._streams[0].on_rows = self._measures.add
+            self._listeners = [*self._streams]
 
     def push(self, audio: bytes) -> bool:
         """Whether the decision has settled. A second channel is the prompt, unless it is a copy of the first."""
@@ -51,7 +62,8 @@ class Hearing:
             audio, prompt = self._transcode(audio)
             if prompt and prompt != audio:
                 self._hear_prompt(prompt)
-        self._encoding_check.add(audio)
+        if self._encoding_check:
+            self._encoding_check.add(audio)
         return self._hear(audio)
 
     def push_silence(self, length_s: float) -> bool:
@@ -59,12 +71,18 @@ class Hearing:
         return self._hear(sample * round(length_s * self._format.sample_rate))
 
     def _hear(self, audio: bytes) -> bool:
-        for stream in self._others:
-            stream.push(audio)
-        decision = self._first.push(audio)
+        decision = None
+        for stream in reversed(self._streams):
+            decision = stream.push(audio)
+        if self._monitoring:
+            if self._has_prompted:
+                self._has_prompted = self._listeners[0].prompt_playing
+                self._monitoring.note_prompt()
+            return self._monitoring.push(audio)
         if decision is not None and not decision.speech_s and self._has_prompted:
             # The wait for speech ran out, but the prompt took some of it.
-            self._has_prompted = self._first.prompt_playing
+            self._has_prompted = self._listeners[0].prompt_playing
+            self._measures.clear()
             for stream in self._streams:
                 stream.reset()
             return False
@@ -81,26 +99,35 @@ class Hearing:
         if samples @ samples > _MIN_PROMPT_POWER * len(samples):
             self._has_prompted = True
             self._on_prompt()
-        for stream in self._streams:
-            stream.push_prompt(audio)
+        for listener in self._listeners:
+            listener.push_prompt(audio)
 
     def mark_prompt(self, *, is_playing: bool) -> None:
         self._has_prompted |= is_playing
-        for stream in self._streams:
-            stream.prompt_playing = is_playing
+        for listener in self._listeners:
+            listener.prompt_playing = is_playing
 
     def expect_echo(self) -> None:
         """Of a prompt that has just ended."""
-        for stream in self._streams:
-            stream.prompt_playing = True
-            stream.prompt_playing = False
+        for listener in self._listeners:
+            listener.prompt_playing = True
+            listener.prompt_playing = False
 
     def audio_until_check(self) -> tuple[int, float]:
         """The bytes and seconds of audio before which there can be no decision; zero if that is not known."""
-        size_bytes = 0 if self._transcode is not None else self._first.bytes_to_check
+        size_bytes = 0 if self._transcode is not None else self._listeners[0].bytes_to_check
         return size_bytes, size_bytes / BYTES_PER_SAMPLE[self._format.encoding] / self._format.sample_rate
 
-    def finish(self) -> list[Decision]:
-        decisions = [stream.finish() for stream in self._streams]
-        self._encoding_check.finish(has_label=decisions[0].label != UNKNOWN)
-        return decisions
+    def finish(self) -> tuple[list[Decision], dict[str, object]]:
+        """Each model's decision, and the result's other findings. A monitor goes on."""
+        decisions, findings = [stream.finish() for stream in self._streams], dict[str, object](self._measures.summary())
+        if self._monitoring:
+            decisions, findings = self._monitoring.conclude(decisions, findings)
+        if self._encoding_check:
+            self._encoding_check.finish(has_label=decisions[0].label != UNKNOWN)
+        self.keep_only_monitor()
+        return decisions, findings
+
+    def keep_only_monitor(self) -> None:
+        self._streams, self._listeners, self._encoding_check = [], self._listeners[:1], None
+        self._measures.stop()

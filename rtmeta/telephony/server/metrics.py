@@ -20,7 +20,7 @@ class Metrics:
         for name, version in versions.model_versions.items():
             models.labels(name).info({"version": version})
         self.redis_up = Gauge("rtmeta_redis_up", "Whether Redis takes writes", registry=registry if has_redis else None)
-        Gauge("rtmeta_calls_active", "Calls with no result yet", registry=registry).set_function(count_calls)
+        Gauge("rtmeta_calls_active", "Calls being heard", registry=registry).set_function(count_calls)
         self._calls = Counter("rtmeta_calls", "Results", ("protocol", "label", "reason"), registry=registry)
         self._waits = Histogram(
             "rtmeta_wait_seconds", "From connection to result", buckets=_WAIT_BUCKETS_S, registry=registry

@@ -4,6 +4,7 @@ from importlib.metadata import version
 from typing import Any, get_args
 
 from rtmeta.core.decision import Reason
+from rtmeta.tasks.answering import AnsweredBy
 from rtmeta.telephony.options import RANGES, CallOptions
 from rtmeta.telephony.protocols.branching import BRANCHINGS
 from rtmeta.telephony.protocols.websockets import WEBSOCKET_PROTOCOLS
@@ -12,6 +13,7 @@ from rtmeta.telephony.results import FORMAT_VERSION, MAX_ID_CHARACTERS, Status
 
 Json = dict[str, Any]
 _TEXT, _NUMBER, _INTEGER = {"type": "string"}, {"type": "number"}, {"type": "integer"}
+_CALL_ID = {"name": "call_id", "in": "path", "required": True, "schema": {**_TEXT, "maxLength": MAX_ID_CHARACTERS}}
 
 
 def _object(**properties: Json) -> Json:
@@ -61,6 +63,9 @@ def _schemas() -> Json:
         call_id=_TEXT,
         status={"enum": get_args(Status)},
         key={"type": ["string", "null"]},
+        answered_by={"enum": [*get_args(AnsweredBy), None]},
+        tone={"type": ["string", "null"]},
+        **{name: {"type": ["number", "null"]} for name in ("beep_s", "level_db", "snr_db", "pitch_hz")},
         error={"type": ["string", "null"]},
         error_code={"enum": [*get_args(ErrorCode), None]},
     )
@@ -71,19 +76,24 @@ def _schemas() -> Json:
     }
 
 
+def _events() -> Json:
+    messages = _reply("The call's messages, each as JSON, to its end", _TEXT, "text/event-stream")
+    replies = {200: messages, 204: {"description": "Last-Event-ID was the call's last"}}
+    return _operation("A followed call's events", replies, [_CALL_ID, *_numbers("wait")])
+
+
 def _calls() -> Json:
-    call_id = {"name": "call_id", "in": "path", "required": True, "schema": {**_TEXT, "maxLength": MAX_ID_CHARACTERS}}
     final = _reply("The final result; as text, the label alone, or unknown if there is none", _named("Result"))
     final["content"]["text/plain"] = {"schema": _TEXT}
     replies = {200: final, 202: _reply("Still listening", _named("Result")), 404: _reply("No call", _named("Result"))}
     return {
         "get": _operation(
-            "A call's result", replies, [call_id, *_numbers("wait"), *_query(format={"enum": ["json", "text"]})]
+            "A call's result", replies, [_CALL_ID, *_numbers("wait"), *_query(format={"enum": ["json", "text"]})]
         ),
         "put": _operation(
             "Set the options of a call that is about to start, mark its prompt, or name the sender of its RTP",
             {204: {"description": "Done"}},
-            [call_id, *_numbers(*CallOptions.__dataclass_fields__), *_query(rtp_source=_TEXT)],
+            [_CALL_ID, *_numbers(*CallOptions.__dataclass_fields__), *_query(rtp_source=_TEXT)],
         ),
     }
 
@@ -94,7 +104,7 @@ def _analyze() -> Json:
     return _operation(
         "Analyse a recording",
         {200: _reply("One entry per channel", _object(channels={"type": "array", "items": _named("Decisions")}))},
-        [*_numbers("min_confidence"), *_query(encoding=_TEXT, sample_rate=_INTEGER)],
+        [*_numbers("min_confidence", "timeline", "outbound"), *_query(encoding=_TEXT, sample_rate=_INTEGER)],
         requestBody={"required": True, "content": bodies},
     )
 
@@ -109,6 +119,7 @@ def describe_api() -> Json:
         "/metrics": {"get": _operation("Prometheus metrics", {200: _reply("Metrics", _TEXT, "text/plain")})},
         "/analyze": {"post": _analyze()},
         "/calls/{call_id}": _calls(),
+        "/events/{call_id}": {"get": _events()},
     }
     variables = {200: _reply("Channel variables, as the argument of Asterisk's MSet", _TEXT, "text/plain")}
     for step, summary, numbers in (

@@ -13,6 +13,7 @@ from redis.exceptions import AuthenticationError, NoPermissionError, RedisError
 from rtmeta.core.errors import Error, OptionError
 from rtmeta.telephony.results import FORMAT_VERSION, Result, upgraded
 from rtmeta.telephony.server.logs import log_event
+from rtmeta.telephony.server.redis_event_log import RedisEventLog
 from rtmeta.telephony.server.store import Store
 from rtmeta.telephony.server.tasks import Tasks
 
@@ -37,6 +38,7 @@ class RedisStore(Store):
             raise OptionError("--redis-url needs an address like redis://HOST:6379/0") from error
         self._redis = Redis.from_pool(pool)
         self._channel = f"{_PREFIX}news:{pool.connection_kwargs.get('db', 0)}"  # Channels span Redis's databases.
+        self.events: RedisEventLog = RedisEventLog(self._redis, self._ask, _PREFIX, self._channel)
         self._ttl_ms = math.ceil(1000 * ttl_s)
         self._tasks = Tasks()
         self._is_subscribed = asyncio.Event()
@@ -44,6 +46,7 @@ class RedisStore(Store):
 
     async def connect(self) -> Self:
         self._tasks.start(self._follow_news())
+        self._tasks.start(self.events.keep_writing())
         try:
             await asyncio.wait_for(self._is_subscribed.wait(), 6 * _TIMEOUT_S)
         except TimeoutError:
@@ -114,6 +117,7 @@ class RedisStore(Store):
     async def _on_news(self, message: dict[str, Any]) -> None:
         if message["type"] == "subscribe":  # Perhaps after an outage, in which news was missed.
             self._is_subscribed.set()
+            self.events.wake()
             for call_id in self._waiters:
                 self._wake(call_id)
         elif news := _parse(message["data"]):
@@ -121,9 +125,11 @@ class RedisStore(Store):
                 self.keep_options(news["call_id"], news["options"])
             else:
                 self._wake(news["call_id"])
+                self.events.wake(news["call_id"])
 
     async def close(self) -> None:
         await self._tasks.finish(0)
+        await self.events.write()
         await self._redis.aclose()
 
 

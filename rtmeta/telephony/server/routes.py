@@ -24,6 +24,7 @@ from rtmeta.telephony.protocols.websockets import WEBSOCKET_PROTOCOLS
 from rtmeta.telephony.refusals import UnavailableError
 from rtmeta.telephony.results import checked_call_id, make_result
 from rtmeta.telephony.server import access
+from rtmeta.telephony.server.event_source import serve_events
 from rtmeta.telephony.server.logs import log_event
 from rtmeta.telephony.server.openapi import describe_api
 from rtmeta.telephony.server.switchboard import Switchboard
@@ -33,7 +34,7 @@ from rtmeta.telephony.server.websocket import serve_call
 from rtmeta.telephony.settings import MAX_MESSAGE_BYTES, plain_address
 
 _PAGE_FOLDER = Path(__file__).with_name("page")
-_PAGE_FILES = {"/": "index.html", **{f"/{name}": name for name in ("page.css", "page.js", "chart.js", "capture.js")}}
+_PAGE_FILES = {"/": "index.html", **{f"/{path.name}": path.name for path in _PAGE_FOLDER.glob("*.*s")}}
 _CONTENT_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
 _OPEN_PATHS = {*_PAGE_FILES, "/health", "/openapi.json"}
 _TWILIO_PATHS = {"/twilio", "/twilio/{token}", "/branch/twilio"}
@@ -61,6 +62,7 @@ def build_app(board: Switchboard, rtp: RtpListener | None) -> web.Application:
             web.post("/analyze", Uploads(board).analyze),
             web.get("/calls/{call_id:.+}", api.get_call),
             web.put("/calls/{call_id:.+}", api.put_call),
+            web.get("/events/{call_id:.+}", partial(serve_events, board), allow_head=False),
             web.post("/dialplan/{step:start|result}", api.dialplan),
         ]
     )

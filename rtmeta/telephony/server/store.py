@@ -9,6 +9,7 @@ from contextlib import suppress
 import orjson
 
 from rtmeta.telephony.results import Result
+from rtmeta.telephony.server.event_log import EventLog
 
 
 class _Expiring:
@@ -41,6 +42,7 @@ class Store:
         self._results, self._options = _Expiring(ttl_s, capacity), _Expiring(ttl_s, capacity)
         self._waiters: dict[str, set[asyncio.Event]] = {}
         self._may_wait = True
+        self.events = EventLog()
         self.on_options: Callable[[str, Mapping[str, float]], object] = lambda call_id, options: None
         self.is_reachable = True
         """Whether the last request for what other replicas know was answered."""
@@ -78,6 +80,7 @@ class Store:
     def stop_waiting(self) -> None:
         """Have every `get` answer now."""
         self._may_wait = False
+        self.events.dismiss_readers()
         for call_id in self._waiters:
             self._wake(call_id)
 

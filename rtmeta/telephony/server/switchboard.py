@@ -105,7 +105,6 @@ class Switchboard:
             if await self.store.put(result) is not result:
                 answer = make_result(call_id, "final", self.nothing_heard, DuplicateError(is_finished=True))
         finally:
-            del self.calls[call_id]
             self._last_result_at = asyncio.get_running_loop().time()
             then(answer)
         if answer is not result:

@@ -13,10 +13,12 @@ from rtmeta.audio.files import open_audio
 from rtmeta.core.compiled import Floats
 from rtmeta.core.errors import AudioError, OptionError
 from rtmeta.engine import decide_channels
+from rtmeta.telephony.options import CallOptions, flag
 from rtmeta.telephony.protocols.json_protocol import whole_number
 from rtmeta.telephony.refusals import BusyError, DrainingError
 from rtmeta.telephony.results import describe
 from rtmeta.telephony.server.switchboard import Switchboard
+from rtmeta.telephony.server.timelines import Timelines
 
 FULL_UPLOADS_IN_MEMORY = 8
 MAX_UPLOAD_S = 300
@@ -47,7 +49,7 @@ class Uploads:
 
     async def analyze(self, request: web.Request) -> web.Response:
         board, query = self._board, request.query
-        min_confidence = board.settings.call.updated(query).min_confidence
+        options, with_timeline = board.settings.call.updated(query), flag("timeline", query.get("timeline", 0))
         rate_hz = whole_number(query["sample_rate"], "sample_rate") if "sample_rate" in query else None
         self._check_size(request.content_length or 0)
         if board.is_draining:
@@ -60,7 +62,9 @@ class Uploads:
                 await self._receive(request, upload)
                 if not upload.is_abandoned:
                     upload.timeout.reschedule(None)
-                hearing = self._worker.submit(self._hear, upload, rate_hz, query.get("encoding"), min_confidence)
+                hearing = self._worker.submit(
+                    self._hear, upload, rate_hz, query.get("encoding"), options, with_timeline
+                )
                 return web.json_response({"channels": await asyncio.wrap_future(hearing)})
         except TimeoutError:
             if upload.is_abandoned:
@@ -89,14 +93,20 @@ class Uploads:
             raise web.HTTPRequestEntityTooLarge(self._max_bytes, size_bytes, text=limit)
 
     def _hear(
-        self, upload: _Upload, rate_hz: int | None, encoding: str | None, min_confidence: float | None
+        self, upload: _Upload, rate_hz: int | None, encoding: str | None, options: CallOptions, with_timeline: bool
     ) -> list[dict[str, Any]]:
-        engines = self._board.engines
+        engines, min_confidence = self._board.engines, options.min_confidence
         judges = [(e, e.min_confidence(None if rank else min_confidence)) for rank, e in enumerate(engines.values())]
-        with upload, open_audio(upload, sample_rate=rate_hz, encoding=encoding) as recording:
-            recording.blocks = _while_wanted(upload, recording.blocks, recording.sample_rate)
-            channels = decide_channels(recording, recording.select(None), judges)
-        return [describe(dict(zip(engines, decisions, strict=True))) for decisions in channels]
+        with upload:
+            with open_audio(upload, sample_rate=rate_hz, encoding=encoding) as recording:
+                recording.blocks = _while_wanted(upload, recording.blocks, recording.sample_rate)
+                timelines = Timelines(judges[0][0], recording, options) if with_timeline else None
+                channels = decide_channels(recording, recording.select(None), judges, timelines and timelines.hear)
+            answers = [describe(dict(zip(engines, decisions, strict=True))) for decisions in channels]
+            if timelines is None:
+                return answers
+            segments = judges[0][0].segment(upload, sample_rate=rate_hz, encoding=encoding)
+        return [answer | timeline for answer, timeline in zip(answers, timelines.finish(segments), strict=True)]
 
 
 def _while_wanted(upload: _Upload, blocks: Iterator[Floats], rate_hz: int) -> Iterator[Floats]:

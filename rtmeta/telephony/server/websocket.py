@@ -13,6 +13,7 @@ from rtmeta.telephony.protocols.websockets import SUBPROTOCOLS
 from rtmeta.telephony.refusals import BusyError
 from rtmeta.telephony.server.call import Call
 from rtmeta.telephony.server.dozing import Dozer
+from rtmeta.telephony.server.outbox import Outbox
 from rtmeta.telephony.server.switchboard import Switchboard
 from rtmeta.telephony.settings import LINGER_S, MAX_MESSAGE_BYTES
 
@@ -30,15 +31,18 @@ async def serve_call(board: Switchboard, protocol: type[JsonProtocol], request: 
     parser = protocol(request.query)
     call = Call(board, parser, farewell.put_nowait)
     reading = asyncio.create_task(_read(socket, call, dozer))
+    writing = asyncio.create_task(_write(socket, call.outbox))
     last_words = await farewell.get()
     reading.cancel()
     await asyncio.wait([reading])
     dozer.wake()
     if parser.closes_itself and not board.is_closed:
         await _Lingering(board).until_stopped(socket)
+    call.outbox.put(last_words)
+    call.outbox.close()
     try:
         async with asyncio.timeout(LINGER_S):
-            await _send(socket, [*call.progress, *last_words])
+            await writing
             await socket.close()
     except OSError:  # The peer has gone, or does not read.
         transport.abort()
@@ -86,13 +90,11 @@ async def _read(socket: web.WebSocketResponse, call: Call, dozer: Dozer) -> None
             if not last_size:
                 loop.call_soon(after_batch)
             last_size = len(message.data)
-            if call.progress:
-                progress, call.progress = call.progress, []
-                await _send(socket, progress)
     call.end()
 
 
-async def _send(socket: web.WebSocketResponse, messages: Sequence[Message]) -> None:
-    for message in messages:
-        if not socket.closed:
-            await socket.send_str(str(message))
+async def _write(socket: web.WebSocketResponse, outbox: Outbox) -> None:
+    with suppress(OSError):
+        while (messages := await outbox.take()) and not socket.closed:
+            for message in messages:
+                await socket.send_str(str(message))
