@@ -1,49 +1,15 @@
-import ctypes.util
 import json
 import os
 import pty
-import shutil
 import signal
 import subprocess
 import sys
-import tempfile
-import time
 from types import SimpleNamespace
 
 import numpy as np
-import pytest
 
 from rtmeta.audio.microphone import Device, Microphone
 from tools.events.sounds import key_tone, silence
-
-
-@pytest.fixture(scope="module")
-def sound_server():
-    """A PulseAudio of our own, with one virtual microphone. Gives the environment that leads to it."""
-    if not (shutil.which("pulseaudio") and shutil.which("paplay") and ctypes.util.find_library("portaudio")):
-        pytest.skip("needs pulseaudio, pulseaudio-utils, libportaudio2 and libasound2-plugins")
-    with tempfile.TemporaryDirectory() as folder:  # A socket's path must be short.
-        homes = {"XDG_RUNTIME_DIR": folder, "XDG_CONFIG_HOME": folder, "PULSE_SERVER": f"unix:{folder}/pulse/native"}
-        env = os.environ | homes | {"TERM": "xterm"}
-        modules = [
-            "-L",
-            "module-native-protocol-unix",
-            "-L",
-            "module-null-sink sink_name=mic rate=48000 channels=1 norewinds=1",
-        ]
-        with subprocess.Popen(
-            ["pulseaudio", "-n", "--exit-idle-time=-1", *modules], env=env, stderr=subprocess.DEVNULL
-        ) as server:
-            try:
-                deadline = time.monotonic() + 30
-                while subprocess.run(
-                    ["pactl", "set-default-source", "mic.monitor"], env=env, capture_output=True
-                ).returncode:
-                    assert time.monotonic() < deadline, "PulseAudio did not start"
-                    time.sleep(0.1)
-                yield env
-            finally:
-                server.terminate()
 
 
 def test_it_decides_on_each_speaker_at_a_virtual_microphone(start, sound_server, recordings):

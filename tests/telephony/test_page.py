@@ -1,93 +1,272 @@
-"""The demo page in Chromium, with a file as the microphone. RTMETA_SCREENSHOTS names a folder to save pictures in."""
+"""The demo page in Chromium and Firefox, with a virtual microphone, directly and behind nginx with TLS.
 
-import base64
+RTMETA_SCREENSHOTS names a folder to save pictures in.
+"""
+
 import os
+import re
 import shutil
-from pathlib import Path
+import signal
+import subprocess
+from contextlib import contextmanager
 
+import numpy as np
 import pytest
 
-from tests.telephony.support import TOKEN, clip
-from tools.telephony.harness import wait_until
+from tests.telephony import browsers
+from tests.telephony.browsers import Page, wav, webdriver
+from tests.telephony.support import TOKEN, clip, code_blocks, dial, free_port, new_id, pressed
+from tools.events.sounds import silence, sine
+from tools.telephony import harness
+from tools.telephony.harness import LOOPBACK, wait_until
 
-webdriver = pytest.importorskip("selenium.webdriver")
-pytestmark = pytest.mark.skipif(not shutil.which("chromedriver"), reason="needs chromium and chromedriver")
-
-FLAGS = """headless disable-gpu disable-quic no-first-run disable-background-networking disable-component-update
-disable-sync no-proxy-server use-fake-ui-for-media-stream use-fake-device-for-media-stream"""
-DROP = """const files = new DataTransfer();
-files.items.add(new File([Uint8Array.from(atob(arguments[0]), (c) => c.charCodeAt())], arguments[1]));
-document.body.dispatchEvent(new DragEvent("drop", {dataTransfer: files, bubbles: true}));"""
-COLOURED_PIXELS = """const chart = document.getElementById("chart");
-const pixels = chart.getContext("2d").getImageData(0, 0, chart.width, chart.height).data;
-return pixels.filter((red, at) => at % 4 == 0 && Math.abs(red - pixels[at + 2]) > 80).length;"""
+ENTER, TAB = webdriver.Keys.ENTER, webdriver.Keys.TAB
+MALE_COLOUR = {"light": "b4530a", "dark": "f5a25d"}
+NGINX = """daemon off; master_process off; pid {folder}/pid; error_log stderr; events {{}}
+http {{
+    {temporary_paths}
+    server {{
+        listen {address} ssl; ssl_certificate {folder}/certificate; ssl_certificate_key {folder}/key;
+        {location}
+    }}
+}}"""
 
 
 @pytest.fixture(scope="module")
-def browser():
-    options = webdriver.ChromeOptions()
-    options.binary_location = shutil.which("chromium") or ""
-    as_root = ["no-sandbox"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []
-    for flag in (*FLAGS.split(), *as_root, f"use-file-for-fake-audio-capture={clip('male')}"):
-        options.add_argument(f"--{flag}")
-    options.add_argument("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1")
-    options.set_capability("goog:loggingPrefs", {"browser": "SEVERE"})
-    with webdriver.Chrome(options, webdriver.ChromeService(shutil.which("chromedriver"))) as driver:
-        yield driver
+def chromium(sound_server):
+    """It takes no monitor of a sink for a microphone, so it gets a source made from that."""
+    for command in ("load-module module-remap-source master=mic.monitor source_name=voice", "set-default-source voice"):
+        subprocess.run(["pactl", *command.split()], env=sound_server, check=True, capture_output=True)
+    with browsers.chromium(sound_server) as browser:
+        yield browser
 
 
-def visit(browser, server, width=880, height=730):
-    screen = {"width": width, "height": height, "deviceScaleFactor": 1.5, "mobile": width < 500}
-    browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", screen)
-    browser.get(server.url)
-    browser.get_log("browser")
+@pytest.fixture(scope="module")
+def firefox(sound_server):
+    with browsers.firefox(sound_server) as browser:
+        yield browser
 
 
-def text(browser, name):
-    return browser.find_element("id", name).text
+@pytest.fixture
+def visit(request, sound_server):
+    browser = request.getfixturevalue(getattr(request, "param", "chromium"))
+    yield lambda url: Page(browser, sound_server, url)
+    browser.get("about:blank")
 
 
-def verdict(browser):
-    wait_until(lambda: text(browser, "problem") or text(browser, "verdict").startswith(("Sounds", "Cannot")))
-    return text(browser, "problem") or text(browser, "verdict")
+in_both = pytest.mark.parametrize("visit", ["chromium", "firefox"], indirect=True)
 
 
-def save_picture(browser, name):
-    if folder := os.environ.get("RTMETA_SCREENSHOTS"):
-        browser.save_screenshot(Path(folder, name))
+@pytest.fixture
+def nginx(tmp_path):
+    """Gives a way to start it as the docs say, with `changes` to their text, and get its address."""
+    if not (shutil.which("nginx") and shutil.which("openssl")):
+        pytest.skip("run .ci/install-peers for nginx")
+    certify = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key -out certificate"
+    subprocess.run([*certify.split(), f"-subj=/CN={LOOPBACK}"], cwd=tmp_path, check=True, capture_output=True)
+
+    @contextmanager
+    def start(port, changes={}):  # noqa: B006
+        (location,) = code_blocks("server.md", "nginx")
+        for documented, changed in {"8080": str(port), **changes}.items():
+            assert documented in location
+            location = location.replace(documented, changed)
+        address, kinds = f"{LOOPBACK}:{free_port()}", ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
+        paths = " ".join(f"{kind}_temp_path {tmp_path};" for kind in kinds)
+        text = NGINX.format(folder=tmp_path, temporary_paths=paths, address=address, location=location)
+        (tmp_path / "nginx.conf").write_text(text)
+        with subprocess.Popen(["nginx", "-e", "stderr", "-c", tmp_path / "nginx.conf"]) as process:
+            try:
+                wait_until((tmp_path / "pid").exists)
+                yield f"https://{address}/"
+            finally:
+                process.terminate()
+
+    return start
 
 
-def test_the_microphone_by_keyboard(browser, public_server):
-    visit(browser, public_server)
-    webdriver.ActionChains(browser).send_keys(webdriver.Keys.TAB, webdriver.Keys.ENTER).perform()
-    assert "token" in verdict(browser)
-    webdriver.ActionChains(browser).send_keys(TOKEN, webdriver.Keys.ENTER).perform()
-    assert verdict(browser) == "Sounds male"
-    browser.execute_script("document.getElementById('token-row').hidden = true")
-    save_picture(browser, "browser.png")
+def enter_token(page, token=TOKEN):
+    assert "token" in page.problem()
+    page.type(token, ENTER)
 
 
-def test_the_decision_its_wait_and_the_curve_are_shown(browser, server):
-    visit(browser, server)
-    assert browser.execute_script(COLOURED_PIXELS) == 0
-    browser.find_element("id", "listen").click()
-    assert verdict(browser) == "Sounds male"
-    assert "s after speech began" in text(browser, "detail")
-    assert text(browser, "listen") == "Listen"
-    assert browser.execute_script(COLOURED_PIXELS) > 500
-    assert browser.get_log("browser") == []
+def side_by_side(*channels):
+    length = max(map(len, channels))
+    return np.stack([np.pad(channel, (0, length - len(channel))) for channel in channels], axis=1)
 
 
-def test_a_file_dropped_on_a_phone_sized_page(browser, server):
-    visit(browser, server, 360, 800)
-    browser.execute_script(DROP, base64.b64encode(clip("male").read_bytes()).decode(), "<b>call</b>.wav")
-    assert verdict(browser) == "Sounds male"
-    assert text(browser, "channels").startswith("The whole recording: sounds male")
-    assert browser.execute_script("return document.documentElement.scrollWidth") == 360
-    save_picture(browser, "phone.png")
+@in_both
+def test_it_keeps_listening_through_voices_keys_and_a_beep(visit, server, voices):
+    page = visit(server.url)
+    assert page.pixels(MALE_COLOUR["light"]) < 200  # The legend, at most.
+    pause = silence(1.5)
+    page.listen_to(np.concatenate([voices["female"], pause, pressed("42"), pause, voices["male"], silence(0.5)]))
+    page.wait_for("#panels .verdict", "Sounds male")
+    page.play(np.concatenate([sine(1000, 0.4), silence(0.5)]))
+    page.wait_for(".events", "beep")
+    assert re.search("beep.*sounds male.*key 2.*key 4.*speech end.*sounds female.*speech start", page.text(".events"))
+    assert "s after speech began" in page.text("#panels .detail")
+    assert re.search(r"lin2003 .* pitch \d+ Hz level", page.text("dl"))
+    assert page.pixels(MALE_COLOUR["light"]) > 400
+    page.save_picture("listening")
+    assert page.text("#listen") == "Stop"
+    page.click("listen")
+    assert (page.text("#listen"), page.outcome()) == ("Listen", "Sounds male")
 
 
-def test_a_file_that_is_not_audio(browser, server):
-    visit(browser, server)
-    browser.find_element("id", "file").send_keys(__file__)
-    assert "not audio" in verdict(browser)
+def test_it_can_stop_at_the_answer_and_a_click_is_no_part_of_the_wait(visit, server, voices):
+    page = visit(server.url)
+    page.browser.get_log("browser")
+    page.click("keep")
+    page.listen_to(np.concatenate([voices["male"][4000:4400], silence(3), voices["male"]]))
+    assert page.outcome() == "Sounds male"
+    assert float(re.search(r"([\d.]+) s after speech began", page.text("#panels .detail"))[1]) < 2.5
+    page.wait_for("#listen", "Listen")
+    assert page.browser.get_log("browser") == []
+
+
+def test_a_quiet_microphone_still_works(visit, server, voices):
+    page = visit(server.url)
+    page.listen_to(voices["female"] * 10 ** (-55 / 20) / voices["female"].std())
+    assert page.outcome() == "Sounds female"
+
+
+@in_both
+def test_each_channel_of_a_file_leads_with_its_whole_result(visit, server, voices):
+    """The left channel starts with the voice that it has less of."""
+    left = np.concatenate([voices["male"][:10_000], silence(1.5), *[voices["female"]] * 6])
+    right = np.concatenate([silence(32), voices["male"], pressed("7"), silence(1)])
+    data = wav(side_by_side(left, right))
+    channels = server.request("/analyze", data)[1]["channels"]
+    page = visit(server.url)
+    page.drop("<b>call</b>.wav", data)
+    page.outcome()
+    assert page.text("#source") == "<b>call</b>.wav"
+    assert page.texts("h3") == ["Channel 0 (left)", "Channel 1 (right)"]
+    assert page.texts("#panels .verdict") == [f"Sounds {channel['label']}" for channel in channels]
+    assert [channel["label"] for channel in channels] == ["female", "male"]
+    for channel, detail, facts in zip(channels, page.texts("#panels .detail"), page.texts("dl"), strict=True):
+        assert detail.startswith(f"{min(99, int(100 * channel['confidence']))}% sure, on all")
+        assert "lin2003" in facts
+    assert page.texts(".note")[0].startswith("The early answer, as on a live call: male")
+    assert "key 7" in page.texts(".events")[1]
+    page.save_picture("file")
+
+
+def test_a_long_name_fits_a_phone_and_the_chart_follows_the_theme(visit, server, voices):
+    page = visit(server.url)
+    page.emulate(360, 800)
+    page.drop("a" * 120 + ".wav", wav(side_by_side(voices["male"], voices["male"])))
+    assert page.outcome() == "Sounds male"
+    assert len(page.texts("#panels .card")) == 1
+    assert page.run("return document.documentElement.scrollWidth") == 360
+    wait_until(lambda: page.pixels(MALE_COLOUR["light"]) > 400)
+    page.emulate(360, 800, "dark")
+    wait_until(lambda: page.pixels(MALE_COLOUR["dark"]) > 400)
+    assert page.pixels(MALE_COLOUR["light"]) == 0
+    page.save_picture("phone")
+
+
+@in_both
+def test_what_is_not_a_recording_is_named_as_such(visit, server):
+    page = visit(server.url)
+    page.choose(__file__)
+    assert re.match("The file cannot be analysed Not audio", page.problem())
+    assert page.texts("#panels .card") == []
+
+
+def test_a_dropped_folder(visit, server, tmp_path):
+    page = visit(server.url)
+    for step in ("dragEnter", "dragOver", "drop"):
+        data = {"items": [], "files": [str(tmp_path)], "dragOperationsMask": 1}
+        page.browser.execute_cdp_cmd("Input.dispatchDragEvent", {"type": step, "x": 200, "y": 200, "data": data})
+    assert page.problem().startswith("That is a folder")
+
+
+def test_a_wrong_token_is_called_wrong_and_the_right_one_resumes_the_file(visit, public_server):
+    page = visit(public_server.url)
+    page.choose(clip("female"))
+    assert page.problem().startswith("This server needs its token")
+    page.type("wrong", ENTER)
+    wait_until(lambda: page.text("#problem").startswith("That token is wrong"))
+    page.type(TOKEN, ENTER)
+    assert (page.outcome(), page.text("#source"), page.text("#listen")) == ("Sounds female", "female.wav", "Listen")
+
+
+def test_a_revoked_microphone(visit, server):
+    page = visit(server.url)
+    page.listen_to(silence(0.1))
+    page.browser.set_permissions("microphone", "denied")
+    assert page.problem().startswith("The microphone was lost")
+    assert (page.text("#listen"), page.text("#panels")) == ("Listen", "")
+    page.click("listen")
+    assert page.problem().startswith("The microphone is not available Allow")
+
+
+def test_a_server_that_is_full_frozen_stopping_draining_or_gone(visit, start_server):
+    server = start_server("--max-calls=1", "--shutdown-s=60", "--idle-s=60", "--audiosocket-port=0")
+    page = visit(server.url)
+    with dial(server, "audiosocket", *harness.audiosocket_call(new_id(), [])):
+        page.click("listen")
+        assert "limit of 1 calls" in page.problem()
+    wait_until(lambda: "rtmeta_calls_active 0" in server.request("/metrics")[1])
+
+    page.listen_to(silence(0.1))
+    os.kill(server.process.pid, signal.SIGSTOP)
+    assert page.problem().startswith("The server does not answer")
+    os.kill(server.process.pid, signal.SIGCONT)
+    wait_until(lambda: "rtmeta_calls_active 0" in server.request("/metrics")[1])
+
+    page.listen_to(silence(0.1))
+    first_tab = page.browser.current_window_handle
+    page.browser.switch_to.new_window()
+    visit(server.url)
+    server.process.terminate()
+    wait_until(lambda: server.events("draining"))
+    page.click("listen")
+    assert "shutting down" in page.problem()
+    page.browser.close()
+    page.browser.switch_to.window(first_tab)
+    server.process.terminate()
+    assert "shutting down" in page.problem()
+
+    server.process.wait()
+    page.choose(clip("male"))
+    assert page.problem().startswith("The server cannot be reached")
+
+
+@in_both
+def test_behind_nginx_with_tls_by_keyboard(visit, nginx, public_server, voices):
+    with nginx(public_server.ports["port"]) as url:
+        page = visit(url)
+        page.type(TAB, ENTER)
+        enter_token(page)
+        page.wait_for("#panels .verdict", "Listening")
+        page.play(voices["male"])
+        assert page.outcome() == "Sounds male"
+        page.choose(clip("female"))
+        page.wait_for("#panels .verdict", "Sounds female")
+        assert page.text("#listen") == "Listen"
+
+
+@in_both
+def test_a_proxy_s_own_refusals_get_their_true_cause(visit, nginx, public_server):
+    changes = {"64m": "10k", "proxy_set_header Upgrade $http_upgrade;": ""}
+    with nginx(public_server.ports["port"], changes) as url:
+        page = visit(url)
+        page.choose(clip("female"))
+        enter_token(page)
+        page.wait_for("#problem", "The file is too large")
+        page.click("listen")
+        assert "does not pass WebSockets on" in page.problem()
+
+
+def test_a_proxy_whose_server_has_stopped(visit, nginx, start_server):
+    server = start_server(f"--token={TOKEN}")
+    with nginx(server.ports["port"]) as url:
+        page = visit(url)
+        page.click("listen")
+        enter_token(page)
+        page.wait_for("#panels .verdict", "Listening")
+        server.process.kill()
+        assert re.match("The server cannot be reached.*502", page.problem())
