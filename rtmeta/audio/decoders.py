@@ -56,7 +56,9 @@ def _joined(
             continue  # A header that was cut off.
         try:
             with part_cleanup:
-                yield from _converted(_part(file, head, part_cleanup), sample_rate, channels)
+                if (part := _part(file, head, part_cleanup)).omission:
+                    raise AudioError(part.omission)
+                yield from _converted(part, sample_rate, channels)
         except AudioError as error:
             raise AudioError(f"part {number} of this joined file: {error}") from error
 

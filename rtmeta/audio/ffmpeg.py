@@ -61,6 +61,9 @@ def decode(
         if live and "mp4" in container.format.name:
             raise AudioError("MP4 or M4A with its index at the end cannot be read from a pipe: save it to a file")
         raise AudioError("holds no audio that can be decoded")
+    for number, stream in enumerate(container.streams.audio, 1):
+        if stream.codec_context is None:
+            recording.omission = f"the codec of sound track {number} is unknown"
     return recording
 
 

@@ -137,7 +137,16 @@ def open_audio(
             except OSError as error:
                 raise AudioError(error.strerror or str(error)) from error
             recording.blocks = _with_read_errors(recording.blocks)
-        yield recording.downmixed() if downmix else without_leaks(recording, live=live)
+        heard = recording.downmixed() if downmix else without_leaks(recording, live=live)
+        if recording.omission:
+            heard.omission, heard.blocks = recording.omission, _unless_incomplete(heard, heard.blocks)
+        yield heard
+
+
+def _unless_incomplete(recording: Recording, blocks: Iterator[Floats]) -> Iterator[Floats]:
+    if recording.omission:
+        raise AudioError(f"{recording.omission}: choose a channel of the others, or take that track out")
+    yield from blocks
 
 
 def read_audio(

@@ -23,6 +23,8 @@ class Recording:
     channels: int
     blocks: Iterator[Floats]
     """Float32 arrays, frames by channels, to be gone through once."""
+    omission: str | None = None
+    """What the blocks lack of the file. They are refused for it, unless a channel has been selected."""
 
     def __post_init__(self) -> None:
         self.sample_rate = checked_rate(self.sample_rate)
@@ -35,6 +37,7 @@ class Recording:
             return list(range(self.channels))
         if not isinstance(channel, (int, np.integer)) or not 0 <= channel < self.channels:
             raise OptionError(f"no channel {channel!r}: the audio has {self.channels}, counted from 0")
+        self.omission = None
         return [int(channel)]
 
     def downmixed(self) -> "Recording":

@@ -145,6 +145,16 @@ def test_tracks_are_further_channels(voices, container, codec, late_s):
     assert [decision.label for decision in rtmeta.Engine().analyze_channels(io.BytesIO(data))] == ["female", "male"]
 
 
+@pytest.mark.parametrize("open_as", [io.BytesIO, Piped])
+def test_a_track_that_cannot_be_decoded_is_named(voices, open_as):
+    data = muxed("matroska", "mp2", [(0, voices["female"])], [(0, voices["male"])])
+    data, engine = b"A_NEW/ONE".join(data.rsplit(b"A_MPEG/L2", 1)), rtmeta.Engine()
+    for read in read_audio, engine.analyze, lambda source: engine.segment(source, downmix=True):
+        with pytest.raises(rtmeta.AudioError, match="codec of sound track 2 is unknown: choose a channel"):
+            read(open_as(data))
+    assert engine.analyze(open_as(data), channel=0).label == "female"
+
+
 def test_bare_g723_keeps_the_voice(tmp_path, voices):
     data = through_ffmpeg(voices["male"], 8000, "g723_1", "g723_1", quality={"b": "6300"})
     assert rtmeta.analyze(saved(tmp_path, "a.g723", data)).label == "male"
