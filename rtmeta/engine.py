@@ -42,8 +42,8 @@ class Engine:
     """One model, shared between any number of threads and streams.
 
     `model` is a bundled model's name or the path of an ONNX file, and `head` the one of its heads that answers,
-    by default the first. `sampling_rate` is the largest share of frames to
-    classify, and `max_power_diff` the largest PowerDiff to accept; both default to the model's own.
+    by default the first. `sampling_rate` is the largest share of frames to classify, and `max_power_diff` the largest
+    PowerDiff to accept; both default to the model's own.
 
     A *source* is a path, a binary file object, or an int16 or float array with its `sample_rate`; an array's shorter
     axis holds its channels. `sample_rate` and `encoding` also describe a file that has no header.
@@ -350,8 +350,14 @@ class Engine:
 
     def serves(self, other: "Engine") -> bool:
         """Whether the rows of this engine's runner hold the other's head too."""
-        is_within = other.model.digest in (self.model.digest, *self.model.spec.extends)
-        return other is self or (is_within and other.sampling == self.sampling)
+        spec, wanted = self.model.spec, other.model.spec
+        # `extends` is only the file's word, which may have outlived an edit.
+        return other is self or (
+            other.model.digest in (self.model.digest, *spec.extends)
+            and (other.sampling, wanted.features, wanted.speech_column)
+            == (self.sampling, spec.features, spec.speech_column)
+            and other.head.columns.stop <= self.model.no_logits.shape[1]
+        )
 
 
 def share_passes(engines: Sequence[Engine]) -> dict[Engine, list[int]]:

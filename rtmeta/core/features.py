@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from rtmeta.core.compiled import Doubles, Floats, kernel
 from rtmeta.core.fft import power_spectra, workspace
-from rtmeta.core.grid import FFT_SIZE, HOP_SAMPLES, PAIR_HOPS, PAIR_OFFSET, PRE_EMPHASIS, WINDOW
+from rtmeta.core.grid import FFT_SIZE, HOP_SAMPLES, PAIR_HOPS, PAIR_OFFSET, TO_MEAN_SQUARE
 from rtmeta.core.lanes import LANES, exceeds, load, maximum, store
 from rtmeta.core.resample import RATE_HZ
 from rtmeta.core.sampling import Marks
@@ -37,9 +37,6 @@ FEATURE_KINDS = {
 
 _HALF = FFT_SIZE // 2
 _BAND_BINS = 7, 113
-# From a bin's power to its part of the frame's mean square before the pre-emphasis.
-_EMPHASIS = np.abs(1 - PRE_EMPHASIS * np.exp(2j * np.pi * np.arange(_HALF + 1) / FFT_SIZE)) ** 2
-_TO_MEAN_SQUARE = (2 / np.square(WINDOW).sum() / _EMPHASIS).astype(np.float32)
 _DCT = np.sqrt(2 / MEL_FILTERS) * np.cos(np.pi / MEL_FILTERS * np.outer(range(CEPSTRA), np.arange(MEL_FILTERS) + 0.5))
 _NO_FILTERS = np.empty((0, 3), np.float32)
 _EMPTY_BAND = np.float32(np.finfo(float).eps)  # python_speech_features' stand-in for zero
@@ -117,7 +114,7 @@ def _measure_band(power: Floats, near: float, out: Floats) -> None:
 def _band_power(power: Floats, out: Floats) -> None:
     total = load(power, _BAND_BINS[0]) * 0
     for bin_ in range(_BAND_BINS[0], _BAND_BINS[1]):
-        total = total + load(power, bin_) * _TO_MEAN_SQUARE[bin_]
+        total = total + load(power, bin_) * TO_MEAN_SQUARE[bin_]
     store(out, 0, total)
 
 

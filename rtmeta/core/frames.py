@@ -21,10 +21,6 @@ def _sigmoid(logits: Floats) -> Floats:
     return np.asarray(0.5 + 0.5 * np.tanh(0.5 * logits))
 
 
-def _decibels(power: Floats) -> Floats:
-    return np.asarray(10 * np.log10(np.maximum(power, np.float32(10 ** (SILENCE_DB / 10)))))
-
-
 class Frames:
     """Evenly spaced rows: every property is an array with a value for each. They are worked out when read.
 
@@ -45,16 +41,26 @@ class Frames:
 
     @classmethod
     def join(cls, batches: Sequence[Self]) -> Self:
-        """One or more that a runner gave in turn, with none missing."""
+        """The rows of one or more batches of one model, in turn."""
         first = batches[0]
         if len(batches) == 1:
             return first
-        parts, count = [], first.first_count
+        # Rows are numbered anew, since a stream passes on no batch that is wholly muted, and starts over on a reset.
+        shifts, count = [], first.first_count
         for batch in batches:
-            parts.append(batch.logits[count - batch.first_count :])
-            count += len(parts[-1])
+            shifts.append(count - batch.first_count)
+            count += len(batch.logits)
         marks = np.concatenate([batch.marks for batch in batches])
-        return cls(first.spec, first.head, marks, np.concatenate(parts), first.first_count)
+        marks["kept_count"] += np.repeat(shifts, [len(batch) for batch in batches])
+        logits = np.concatenate([batch.logits for batch in batches])
+        return cls(first.spec, first.head, marks, logits, first.first_count)
+
+    def every(self, step: int) -> Self:
+        """Every `step`th row since the audio began. Unlike a slice, it does not hold on to the others' logits."""
+        marks = self.marks[self.marks["frame"] % (step * self.spec.hops) == 0]
+        logits = self.logits[marks["kept_count"][marks["is_fit"]] - self.first_count]
+        marks["kept_count"] = np.cumsum(marks["is_fit"])
+        return type(self)(self.spec, self.head, marks, logits)
 
     def muted(self, is_muted: NDArray[np.bool_]) -> Self:
         """With these rows as if they had been skipped."""
@@ -94,12 +100,7 @@ class Frames:
     @property
     def level_db(self) -> Floats:
         """dBFS, where a full-scale square wave has 0."""
-        return _decibels(self.marks["power"])
-
-    @property
-    def band_level_db(self) -> Floats:
-        """The same between 220 and 3,500 Hz, for kept rows."""
-        return _decibels(self.marks["band_power"])
+        return np.asarray(10 * np.log10(np.maximum(self.marks["power"], np.float32(10 ** (SILENCE_DB / 10)))))
 
     @property
     def speech(self) -> Floats:
@@ -138,7 +139,7 @@ class Frames:
 
     @property
     def scores(self) -> dict[str, Floats]:
-        """Each label's probability by that row alone, which is even where there is no speech."""
+        """Each label's probability by that row alone, and equal shares where there is no speech."""
         labels = self.head.labels
         logits = self._columns(self.head, 0)[:, : len(labels)] * (self.speech >= 0.5)[:, None]
         odds = np.exp(logits - logits.max(axis=1, keepdims=True))

@@ -11,6 +11,9 @@ HOP_S = HOP_SAMPLES / RATE_HZ
 FFT_SIZE = 256
 PRE_EMPHASIS = np.float32(0.97)
 WINDOW = np.hamming(FRAME_SAMPLES).astype(np.float32)
+_EMPHASIS = np.abs(1 - PRE_EMPHASIS * np.exp(2j * np.pi * np.arange(FFT_SIZE // 2 + 1) / FFT_SIZE)) ** 2
+TO_MEAN_SQUARE = (2 / np.square(WINDOW).sum() / _EMPHASIS).astype(np.float32)
+"""From a bin's power to its part of the frame's mean square before the pre-emphasis."""
 
 # A model's *row* is one frame, or else a *pair*: it stands for 30 ms, and sees the two frames that start at the middle
 # and at the end of them. That is 40 ms of look-ahead from its centre.

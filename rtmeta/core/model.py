@@ -90,7 +90,10 @@ class Model:
         return hashlib.sha256(self.onnx_bytes).hexdigest()[:32]
 
     def run(self, features: Features, state: State) -> tuple[Floats, State]:
-        logits, *next_state = self._run(self._outputs, dict(zip(self._inputs, (features, *state), strict=True)))
+        try:
+            logits, *next_state = self._run(self._outputs, dict(zip(self._inputs, (features, *state), strict=True)))
+        except Exception as error:
+            raise ModelError(f"the model's graph fails on {len(features)} rows of features") from error
         return logits, next_state
 
     def run_in_windows(self, features: Features, state: State, starts: Sequence[int]) -> tuple[Floats, State]:

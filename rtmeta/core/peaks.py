@@ -4,7 +4,7 @@ import numpy as np
 
 from rtmeta.core.compiled import Floats, kernel
 from rtmeta.core.fft import power_spectra, workspace
-from rtmeta.core.grid import FFT_SIZE, HOP_SAMPLES, PRE_EMPHASIS, WINDOW
+from rtmeta.core.grid import FFT_SIZE, HOP_SAMPLES, TO_MEAN_SQUARE
 from rtmeta.core.lanes import LANES, exceeds, load, maximum, store
 from rtmeta.core.resample import RATE_HZ
 
@@ -15,9 +15,7 @@ _BIN_HZ = RATE_HZ / FFT_SIZE
 _FIRST_BIN, _LAST_BIN = 6, 112  # 190 to 3500 Hz
 _FIRST_BAND_BIN, _LAST_BAND_BIN = 9, 25  # 280 to 780 Hz
 _LOBE_BINS = 2  # A sinusoid's power lies within this of its peak.
-_EMPHASIS = np.abs(1 - PRE_EMPHASIS * np.exp(-2j * np.pi * np.arange(FFT_SIZE // 2 + 1) / FFT_SIZE)) ** 2
-_GAINS = (2 / np.square(WINDOW).sum() / _EMPHASIS).astype(np.float32)
-_TILT_HZ2 = 870.0  # Those gains slope across a lobe, and lower its centre by this over its frequency.
+_TILT_HZ2 = 870.0  # Undoing the pre-emphasis tilts a lobe, and lowers its centre by this over its frequency.
 _TINY = np.float32(1e-20)
 
 
@@ -26,7 +24,7 @@ def _strongest_bins(power: Floats, out: Floats) -> None:
     """Rows of `out`: the total, the strongest bin, the strongest outside its lobe, the band's power and moment."""
     total = best = first = second = band = moment = load(power, 0) * 0
     for bin_ in range(_FIRST_BIN - _LOBE_BINS, _LAST_BIN + _LOBE_BINS + 1):
-        store(power, bin_, load(power, bin_) * _GAINS[bin_] + _TINY)
+        store(power, bin_, load(power, bin_) * TO_MEAN_SQUARE[bin_] + _TINY)
     for bin_ in range(_FIRST_BIN, _LAST_BIN + 1):
         value = load(power, bin_)
         total, first, best = total + value, maximum(first, exceeds(value, best) * bin_), maximum(best, value)

@@ -38,6 +38,14 @@ def window_starts(marks: Marks, filled: int, rows: int, pause_frames: int) -> tu
     return starts[:count], filled
 
 
+@brief_kernel
+def _has_nan(logits: Floats) -> bool:
+    count = 0
+    for value in logits.flat:
+        count += np.isnan(value)
+    return count > 0
+
+
 class Runner:
     """One channel's way through the front end and the model. The rows do not depend on how the samples are cut.
 
@@ -53,7 +61,7 @@ class Runner:
         self.samples_heard = self.rows_seen = self.rows_kept = self.rows_waiting = 0
         self._front_end = FrontEnd(spec.features, sampling, sample_rate)
         self._window = None if spec.memory_frames is None else window or Window(spec.memory_frames)
-        self._is_thinned = sampling.rate * spec.hops < 1 - 1e-6
+        self._is_thinned = sampling.rate * spec.hops < 1
         self._state, self._filled, self._last_logits = model.fresh_state, 0, model.no_logits
         self._waiting: list[tuple[Features, Marks]] = []
 
@@ -85,6 +93,8 @@ class Runner:
         logits, first_count = self._classify(features, marks) if count else self.model.no_logits, self.rows_kept + 1
         if len(logits) != count or logits.shape[1:] != self.model.no_logits.shape[1:]:  # Kernels check no bounds.
             raise ModelError("the model does not give a row of outputs for each frame")
+        if count and _has_nan(logits):  # Kernels also make indices of them.
+            raise ModelError("the model's outputs are NaN or infinite")
         self.rows_kept, self.rows_waiting = self.rows_kept + count, 0
         if self._is_thinned:  # The first rows may stand on the last pull's last.
             logits, first_count = np.concatenate((self._last_logits, logits)), first_count - len(self._last_logits)

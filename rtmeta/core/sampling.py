@@ -139,7 +139,8 @@ def select(signal: Floats, hops: int, settings: Doubles, state: Doubles, marks: 
     kept, lead = 0, 1 + centre - _LEVEL_SAMPLES // 2
     for row in range(len(marks)):
         power = powers[row] if hops == 1 else (powers[2 * row] + powers[2 * row + 1]) * np.float32(0.5)
-        if not abs(power) < np.inf:
+        level = _level(signal, row * hops * HOP_SAMPLES + lead)  # The first pair's starts before its frames do.
+        if not abs(power) + level < np.inf:
             return -1
         c0 = max(np.log(max(power, np.float32(1e-30))), silence_c0)
         reference = c0 if frame - last_near > hold else max(c0, reference - decay)
@@ -153,7 +154,7 @@ def select(signal: Floats, hops: int, settings: Doubles, state: Doubles, marks: 
                 last_fit = frame
         mark, gap = marks[row], frame - last_kept
         mark["frame"], mark["power_diff"], mark["rise"], mark["slope"] = frame, reference - c0, c0 - floor, c0 - last_c0
-        mark["power"], mark["band_power"] = _level(signal, row * hops * HOP_SAMPLES + lead), 0
+        mark["power"], mark["band_power"] = level, 0
         mark["gap_frames"] = gap
         mark["span_frames"] = gap if gap <= _LONGEST_GAP_IN_SPEECH else min(gap, hops / rate)
         mark["is_fit"] = frame - last_fit <= hangover

@@ -107,7 +107,7 @@ class ModelSpec:
             raise ModelError(f"the model wants features called {self.features!r}, which rtmeta does not compute")
         if not self.heads or self.heads[0].kind != "labels" or len(self._index) < len(self.heads):
             raise ModelError("a model's heads need different names, and the first must give labels")
-        if self.memory_frames is not None and not (type(self.memory_frames) is int and self.memory_frames > 0):
+        if (rows := self.memory_frames) is not None and not (type(rows) is int and 0 < rows <= _LARGEST):
             raise ModelError("the model's memory_frames is out of range")
 
     @cached_property

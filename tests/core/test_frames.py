@@ -37,6 +37,30 @@ def test_pieces_give_the_rows_of_the_whole(voices, model, rate, seed):
             np.testing.assert_allclose(found, getattr(whole, field), atol=1e-3)
 
 
+def test_batches_keep_their_values_when_joined_with_some_missing(engine, voices):
+    runner = engine.runner(8000)
+    batches = [runner.process(piece) for piece in np.array_split(voices["male"], 6)]
+    chosen = [batches[3], batches[0][2:], batches[5], engine.frames(voices["female"], sample_rate=8000)]
+    for field in FIELDS:
+        expected = np.concatenate([getattr(batch, field) for batch in chosen])
+        np.testing.assert_allclose(getattr(rtmeta.Frames.join(chosen), field), expected, rtol=1e-5)
+
+
+def test_a_rate_a_hair_under_the_model_s_gives_the_same_rows_one_by_one(voices):
+    engine = rtmeta.Engine(sampling_rate=0.3333333)
+    runner, samples = engine.runner(8000), voices["male"]
+    found = np.concatenate([runner.process(samples[at : at + 240]).speech for at in range(0, len(samples), 240)])
+    np.testing.assert_allclose(found, engine.frames(samples, sample_rate=8000).speech, atol=1e-3)
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+def test_a_bad_sample_before_the_first_frame_is_refused(engine, voices, value):
+    samples = voices["male"].copy()
+    samples[60] = value
+    with pytest.raises(rtmeta.AudioError, match="NaN"):
+        engine.runner(8000).process(samples)
+
+
 def test_rows_are_even_and_look_at_most_50_ms_ahead(engine, voices):
     whole, start = (engine.frames(voices["male"][:size], sample_rate=8000) for size in (None, 16_000))
     assert np.diff(whole.time_s) == pytest.approx(0.03)

@@ -5,6 +5,7 @@ import pickle
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -70,6 +71,7 @@ def test_a_new_label_is_a_new_file(tmp_path, voices):
         (lambda fields: fields["sampling"].update(rate=1e-320), "damaged"),
         (lambda fields: fields["stopping"].update(stretch_frames=0), "out of range"),
         (lambda fields: fields["sampling"].update(rate="all"), "damaged"),
+        (lambda fields: fields.update(memory_frames=10**30), "out of range"),
     ],
 )
 def test_bad_metadata_names_its_cause(tmp_path, change, cause):
@@ -89,12 +91,39 @@ def rewired(tmp_path, operator, *constants):
 
 @pytest.mark.parametrize(
     ("node", "cause"),
-    [(("Gather", np.array([0, 0])), "a row of outputs for each frame"), (("Mul", np.float32(3.4e38)), "NaN or inf")],
+    [
+        (("Gather", np.array([0, 0])), "a row of outputs for each frame"),
+        (("Mul", np.float32(3.4e38)), "NaN or inf"),
+        (("Mul", np.ones((2, 1), np.float32)), "graph fails on"),
+    ],
 )
 def test_a_graph_that_fails_only_on_real_audio_is_refused_then(tmp_path, voices, node, cause):
     engine = rewired(tmp_path, *node)
     with pytest.raises(rtmeta.ModelError, match=cause):
         engine.analyze(voices["male"], sample_rate=8000)
+
+
+def test_nan_is_refused_in_a_head_that_gives_no_labels(voices):
+    engine = rtmeta.Engine()
+    run = engine.model.run
+
+    def with_nan(features, state):
+        logits, state = run(features, state)
+        logits[:, engine.model.spec.near_column] = np.nan
+        return logits, state
+
+    engine.model.run = with_nan
+    for read in engine.analyze, engine.frames, engine.segment:
+        with pytest.raises(rtmeta.ModelError, match="NaN"):
+            read(voices["male"], sample_rate=8000)
+
+
+def test_a_file_that_only_claims_to_extend_another_is_not_run_in_its_place(tmp_path):
+    age, model = rtmeta.Engine("age"), onnx.load(model_path("lin2003"))
+    spec = replace(rtmeta.Engine("lin2003").model.spec, sampling=age.sampling, extends=(age.model.digest,))
+    onnx.helper.set_model_props(model, {"rtmeta": spec.to_json()})
+    onnx.save(model, tmp_path / "edited.onnx")
+    assert rtmeta.Engine().serves(age) and not rtmeta.Engine(tmp_path / "edited.onnx").serves(age)
 
 
 def test_a_cached_kernel_follows_a_change_in_another_module_of_the_core(tmp_path):
