@@ -66,7 +66,7 @@ def run_calls(engine: Engine, head: Head, calls: Sequence[Call]) -> Outcomes:
     )
 
 
-def _surprise(log_odds: Doubles, truth: Truth) -> float:
+def _cross_entropy(log_odds: Doubles, truth: Truth) -> float:
     return float(-balancing_weights(truth) @ log_softmax(log_odds, axis=1)[np.arange(len(truth)), truth])
 
 
@@ -81,7 +81,7 @@ def _fit_on_prefixes(engine: Engine, calls: Sequence[Call], truth: Truth) -> Cal
         return engine.head.calibration
     start = np.log([engine.head.calibration.prior_weight, engine.head.calibration.exponent])
     found = minimize(
-        lambda x: _surprise(np.exp(x[1]) * np.log(sums + np.exp(x[0])), labels), start, bounds=[(-6, 5), (-4, 3)]
+        lambda x: _cross_entropy(np.exp(x[1]) * np.log(sums + np.exp(x[0])), labels), start, bounds=[(-6, 5), (-4, 3)]
     )
     return Calibration(*np.exp(found.x).tolist())
 
@@ -94,7 +94,7 @@ def _refit_at_stopping(engine: Engine, head: Head, calls: Sequence[Call], truth:
     log_odds, labels = np.log(outcomes.scores[outcomes.answered] + 1e-300), truth[outcomes.answered]
     # Few calls are often all right, which must not buy certainty.
     factor = minimize_scalar(
-        lambda x: _surprise(x * log_odds, labels) + (x - 1) ** 2 / len(labels), bounds=(0.3, 1.5)
+        lambda x: _cross_entropy(x * log_odds, labels) + (x - 1) ** 2 / len(labels), bounds=(0.3, 1.5)
     ).x
     return replace(head, calibration=replace(head.calibration, exponent=float(head.calibration.exponent * factor)))
 

@@ -44,7 +44,7 @@ _MIN_SPEAKERS_TO_CALIBRATE = 30
 _MAX_CALIBRATION_CALLS = 1000
 _MAX_HELD_OUT = 5000
 _SCRATCH_WIDTHS, _SCRATCH_TAPS = (192, 128), (5, 13)
-_DOUBT = 0.05  # Sure targets would make an adapted model surer than the calibration that it keeps.
+_LABEL_SMOOTHING = 0.05  # Sure targets would make an adapted model surer than the calibration that it keeps.
 
 
 @dataclass(frozen=True)
@@ -85,8 +85,8 @@ def _fit(
     inputs, heads = examples.features.shape[1], (head, Head("speech", "probability", head.size, 1))
     network = Adapter(inputs, head.size) if graft else Trunk(inputs, head.size + 1, _SCRATCH_WIDTHS, _SCRATCH_TAPS)
     network.standardise(sample_rows(examples))
-    doubt = _DOUBT * (base is not None and labels == base.labels)
-    wanted = np.eye(len(labels), dtype=np.float32) * (1 - doubt) + doubt / len(labels)
+    smoothing = _LABEL_SMOOTHING * (base is not None and labels == base.labels)
+    wanted = np.eye(len(labels), dtype=np.float32) * (1 - smoothing) + smoothing / len(labels)
     targets = {head: Target(values=wanted), heads[1]: Target()}
     fit(network, examples, targets, schedule, lambda step, _: on_progress("Fitting", step, schedule.steps))
     if graft and isinstance(network, Adapter):
