@@ -1,6 +1,5 @@
 """Every head of the network over time."""
 
-from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
@@ -26,12 +25,29 @@ def _panels(shown: Frames) -> list[tuple[str, dict[str, Floats]]]:
     return list(panels.items())
 
 
-def plot_frames(channels: Mapping[int, Frames], title: str, path: Path) -> None:
-    thinned = {number: frames[:: 1 + len(frames) // _POINTS] for number, frames in channels.items()}
-    panels = [(number, *panel) for number, frames in thinned.items() for panel in _panels(frames)]
+class FramePlot:
+    """Keeps every `n`th row, with `n` doubling as the audio goes on, so that memory stays flat."""
+
+    def __init__(self) -> None:
+        self._channels: dict[int, tuple[Frames, int]] = {}
+
+    def add(self, channel: int, frames: Frames) -> None:
+        shown, step = self._channels.get(channel, (frames[:0].every(1), 1))
+        shown = Frames.join([shown, frames.every(step)])
+        while len(shown) > _POINTS:
+            step *= 2
+            shown = shown.every(step)
+        self._channels[channel] = shown, step
+
+    def save(self, title: str, path: Path) -> None:
+        _draw({number: shown for number, (shown, _) in self._channels.items()}, title, path)
+
+
+def _draw(channels: dict[int, Frames], title: str, path: Path) -> None:
+    panels = [(number, *panel) for number, frames in channels.items() for panel in _panels(frames)]
     with saved_figure(path, title, 0.8 + 1.3 * len(panels)) as figure:
         for axes, (number, unit, curves) in zip(figure.subplots(len(panels), sharex=True), panels, strict=True):
-            lines = [axes.plot(thinned[number].time_s, values, lw=1.2)[0] for values in curves.values()]
+            lines = [axes.plot(channels[number].time_s, values, lw=1.2)[0] for values in curves.values()]
             axes.set(ylabel=f"channel {number}\n{unit}" if len(channels) > 1 else unit, xmargin=0)
             if unit not in ("dBFS", "Hz"):
                 axes.set_ylim(-0.05, 1.05)

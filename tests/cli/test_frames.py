@@ -35,6 +35,22 @@ def test_each_party_has_its_own_rows(run_here, voices):
     assert rtmeta.Engine().frames(on_the_right, sample_rate=8000).speech.mean() > 0.5
 
 
+def test_a_downmix_is_one_channel(run_here):
+    assert {row["channel"] for row in csv.DictReader(io.StringIO(run_here("frames", "call.wav", "--downmix")[1]))} == {
+        "0"
+    }
+
+
+def test_a_plot_of_long_audio_keeps_an_even_few_of_its_rows(run_here, monkeypatch, voices):
+    pytest.importorskip("matplotlib")
+    drawn = {}
+    monkeypatch.setattr("rtmeta.reports.frames._POINTS", 100)
+    monkeypatch.setattr("rtmeta.reports.frames._draw", lambda channels, *_: drawn.update(channels))
+    soundfile.write("long.wav", np.resize(voices["male"], 20 * 8000), 8000)
+    assert run_here("frames", "long.wav", "--plot", "long.png")[0] == 0 and len(drawn[0].logits) <= 100
+    np.testing.assert_allclose(drawn[0].pitch_hz, rtmeta.Engine().frames("long.wav").pitch_hz[::8], rtol=1e-5)
+
+
 def test_no_audio_gives_the_header(run_here):
     soundfile.write("short.wav", np.zeros(10), 8000)
     assert run_here("frames", "short.wav")[1].startswith(

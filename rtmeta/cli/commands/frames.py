@@ -23,27 +23,31 @@ def command(
     out: Annotated[Path | None, typer.Option(help="Write to this file, as JSON lines if its name says so.")] = None,
     plot: Annotated[Path | None, typer.Option(help="Also draw the rows, to a PNG, SVG or PDF.")] = None,
     channel: options.Channel = None,
+    downmix: options.Downmix = False,
     rate: options.Rate = None,
     encoding: options.Encoding = None,
 ) -> None:
     """Give speech, music, pitch, level and each label's probability every 30 ms, as CSV or JSON lines."""
-    from rtmeta import Engine, Frames
+    from rtmeta import Engine
     from rtmeta.reports.frame_formats import csv_header, frame_lines
 
     is_json_name = out is not None and out.suffix.lower() in (".json", ".jsonl")
     kind = options.chosen_format("json" if is_json_name else "csv", json=json, csv=csv)
+    drawn = None
     if plot:
         from rtmeta.reports.canvas import plot_format
-        from rtmeta.reports.frames import plot_frames
+        from rtmeta.reports.frames import FramePlot
 
         plot_format(plot)
         check_output(plot, Kind.PLOT, [path, model, out])
-    is_pipe, drawn = path == options.STDIN, dict[int, list[Frames]]()
+        drawn = FramePlot()
+    is_pipe = path == options.STDIN
     batches = Engine(model).frame_batches(
         sys.stdin.buffer if is_pipe else path,
         sample_rate=rate,
         encoding=options.pipe_encoding(rate, encoding) if is_pipe else encoding,
         channel=channel,
+        downmix=downmix,
     )
     with atomic_write(out, inputs=[path, model]) if out else nullcontext(sys.stdout) as file, quiet_libraries():
         for count, (number, frames) in enumerate(batches):
@@ -51,7 +55,7 @@ def command(
                 file.write(csv_header(frames, embedding))
             file.write(frame_lines(number, frames, kind, embedding))
             file.flush()
-            if plot:
-                drawn.setdefault(number, []).append(frames)
-    if plot:
-        plot_frames({number: Frames.join(batches) for number, batches in drawn.items()}, path, plot)
+            if drawn:
+                drawn.add(number, frames)
+    if plot and drawn:
+        drawn.save(path, plot)
