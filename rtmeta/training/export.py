@@ -126,10 +126,15 @@ def _add_trunk(graph: Graph, network: Trunk, probe: Tensor) -> None:
     )
 
 
+def model_of(graph: onnx.GraphProto, metadata: dict[str, str]) -> onnx.ModelProto:
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", _OPSET)], ir_version=_IR_VERSION)
+    helper.set_model_props(model, metadata)
+    return model
+
+
 def seal(graph: onnx.GraphProto, spec: ModelSpec) -> bytes:
     """A model file's bytes."""
-    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", _OPSET)], ir_version=_IR_VERSION)
-    helper.set_model_props(model, {METADATA_KEY: spec.to_json(), CHECKSUM_KEY: BLANK_CHECKSUM})
+    model = model_of(graph, {METADATA_KEY: spec.to_json(), CHECKSUM_KEY: BLANK_CHECKSUM})
     unsealed: bytes = model.SerializeToString()
     return unsealed.replace(BLANK_CHECKSUM.encode(), checksum(unsealed).encode(), 1)
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from itertools import chain, islice, repeat
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -12,11 +12,12 @@ from torch import Tensor, nn
 
 from rtmeta.core.features import ROOT_BINS
 from rtmeta.core.spec import Head
-from rtmeta.training.batches import batches
+from rtmeta.training.batches import Batch, batches
 from rtmeta.training.examples import Examples
 from rtmeta.training.losses import Objective, Target
 from rtmeta.training.network import Network, Trunk
 
+_Batch = TypeVar("_Batch")
 _AVERAGE_EVERY, _SAVE_EVERY = 10, 500
 
 
@@ -52,13 +53,54 @@ def _recoloured(features: Tensor) -> Tensor:
     return features * torch.cat([gains, gains, torch.ones(len(features), 1, features.shape[-1] - 2 * ROOT_BINS)], -1)
 
 
-def _optimisers(network: Network, objective: Objective, schedule: Schedule) -> list[torch.optim.Optimizer]:
+def _optimisers(network: nn.Module, objective: nn.Module, schedule: Schedule) -> list[torch.optim.Optimizer]:
     layers = [layer for name, layer in network.named_modules() if not name.startswith("output")]
     inner = [layer.weight for layer in layers if isinstance(layer, nn.Linear) and schedule.muon]
     rest = [p for p in chain(network.parameters(), objective.parameters()) if all(p is not other for other in inner)]
     decay = schedule.weight_decay
     adam = torch.optim.AdamW(rest, betas=(0.9, 0.98), weight_decay=decay / 5 if inner else decay, fused=True)
     return [adam, torch.optim.Muon(inner, weight_decay=decay, adjust_lr_fn="match_rms_adamw")] if inner else [adam]
+
+
+def optimise(
+    network: nn.Module,
+    objective: nn.Module,
+    material: Iterable[_Batch],
+    loss_of: Callable[[_Batch], Tensor],
+    schedule: Schedule,
+    on_step: Callable[[int], object] = lambda step: None,
+    checkpoint: Path | None = None,
+) -> None:
+    """Train any network in place, with the weights of `objective`, which only the loss uses.
+
+    The network ends as the average of its weights over the last steps. Given a `checkpoint`, the work is saved there
+    now and then, and taken up from there.
+    """
+    optimisers = _optimisers(network, objective, schedule)
+    averaged = torch.optim.swa_utils.AveragedModel(network)
+    parts: list[Any] = [network, objective, averaged, *optimisers]
+    done = 0
+    if checkpoint and checkpoint.exists():
+        done, *states = torch.load(checkpoint)
+        for part, state in zip(parts, states, strict=True):
+            part.load_state_dict(state)
+    for step, batch in enumerate(islice(material, schedule.steps - done), done + 1):
+        progress, last = step / schedule.steps, schedule.final_rate_share
+        share = min(step / min(200, 0.03 * schedule.steps), 1, last + (1 - last) * 1.4 * (1 - progress))
+        for optimiser in optimisers:
+            optimiser.param_groups[0]["lr"] = schedule.learning_rate * share
+            optimiser.zero_grad()
+        loss_of(batch).backward()  # type: ignore[no-untyped-call]
+        nn.utils.clip_grad_norm_(network.parameters(), 1.0)
+        for optimiser in optimisers:
+            optimiser.step()
+        if progress == 1 or (progress > 0.9 and step % _AVERAGE_EVERY == 0):
+            averaged.update_parameters(network)
+        if checkpoint and step % _SAVE_EVERY == 0:
+            torch.save([step, *(part.state_dict() for part in parts)], saved := checkpoint.with_suffix(".part"))
+            saved.replace(checkpoint)
+        on_step(step)
+    network.load_state_dict(averaged.module.state_dict())
 
 
 def fit(
@@ -69,42 +111,19 @@ def fit(
     on_step: Callable[[int, dict[Head, Tensor]], object] = lambda step, losses: None,
     checkpoint: Path | None = None,
 ) -> None:
-    """Train in place. The network ends as the average of its weights over the last steps.
-
-    Examples too many to hold may come a set at a time, for one pass each. Given a `checkpoint`, the work is saved
-    there now and then, and taken up from there.
-    """
+    """`optimise` a frame model. Examples too many to hold may come a set at a time, for one pass each."""
     torch.manual_seed(schedule.seed)
     random, objective = np.random.default_rng(schedule.seed), Objective(targets)
-    optimisers = _optimisers(network, objective, schedule)
-    averaged = torch.optim.swa_utils.AveragedModel(network)
-    parts: list[Any] = [network, objective, averaged, *optimisers]
-    done = 0
-    if checkpoint and checkpoint.exists():
-        done, *states = torch.load(checkpoint)
-        for part, state in zip(parts, states, strict=True):
-            part.load_state_dict(state)
     sets = repeat(examples) if isinstance(examples, Examples) else examples
     passes = chain.from_iterable(batches(each, random, schedule.calls_per_batch) for each in sets)
-    for step, batch in enumerate(islice(passes, schedule.steps - done), done + 1):
-        progress, last = step / schedule.steps, schedule.final_rate_share
-        share = min(step / min(200, 0.03 * schedule.steps), 1, last + (1 - last) * 1.4 * (1 - progress))
-        for optimiser in optimisers:
-            optimiser.param_groups[0]["lr"] = schedule.learning_rate * share
-            optimiser.zero_grad()
+    losses: dict[Head, Tensor] = {}
+
+    def loss_of(batch: Batch) -> Tensor:
+        nonlocal losses
         features = _recoloured(batch.features) if isinstance(network, Trunk) else batch.features.float()
         with torch.autocast("cpu", torch.bfloat16, enabled=schedule.bfloat16):
             logits = network(features)
         losses = objective(logits, batch)
-        total = torch.stack([targets[head].importance * loss for head, loss in losses.items()]).sum()
-        total.backward()  # type: ignore[no-untyped-call]
-        nn.utils.clip_grad_norm_(network.parameters(), 1.0)
-        for optimiser in optimisers:
-            optimiser.step()
-        if progress == 1 or (progress > 0.9 and step % _AVERAGE_EVERY == 0):
-            averaged.update_parameters(network)
-        if checkpoint and step % _SAVE_EVERY == 0:
-            torch.save([step, *(part.state_dict() for part in parts)], saved := checkpoint.with_suffix(".part"))
-            saved.replace(checkpoint)
-        on_step(step, losses)
-    network.load_state_dict(averaged.module.state_dict())
+        return torch.stack([targets[head].importance * loss for head, loss in losses.items()]).sum()
+
+    optimise(network, objective, passes, loss_of, schedule, lambda step: on_step(step, losses), checkpoint)

@@ -14,12 +14,11 @@ from rtmeta.core.resample import RATE_HZ
 from rtmeta.data.simulator import other_sound
 from rtmeta.speakers.features import FRAME_STEP, PATCH_SIZE, STATISTICS, window_features
 from rtmeta.speakers.snr import speech_snr_db
+from rtmeta.training.fit import Schedule, optimise
 from rtmeta.triage.measures import CAUSES
-from tools.triage.corpus import Corpus
+from tools.recipes.corpus import Corpus
 from tools.triage.damage import Damager
-from tools.triage.graphs import Graph, folded
-from tools.triage.speaker_examples import BYTE_SCALE
-from tools.triage.speaker_network import Layer
+from tools.triage.layers import BYTE_SCALE, Layer, add_dense, add_layer, finished, graph_on
 
 _PATCHES, _WIDTH, _JOINT = 24, 64, 96
 _LEAST_SNR_DB = 30  # of a recording that can stand as its own reference
@@ -67,7 +66,7 @@ def _quieten_pauses(voice: Floats) -> Floats:
 def make_examples(corpus: Corpus, split: str, count: int, seed: int) -> list[torch.Tensor]:
     """Patches, context, and targets from 0 to 1: quality, the share of speech, then the causes."""
     random, around = np.random.default_rng(seed), corpus.surroundings(split)
-    clips = (corpus.narrow(path) for person in corpus.people(split) for path in person.paths[:4])
+    clips = (clip.narrow() for person in corpus.people(split) for clip in person.clips[:4])
     voices = [clip for clip in clips if speech_snr_db(clip * np.float32(0.1)) >= _LEAST_SNR_DB]
     damage, patches = Damager(random, around), np.empty((count, _PATCHES, PATCH_SIZE), np.int8)
     contexts, targets = [], []
@@ -103,32 +102,25 @@ class QualityNetwork(nn.Module):
             pooled = self.second(self.first(patches.bfloat16() / BYTE_SCALE)).mean(1)
         return self.head(self.fourth(self.third(torch.cat([pooled.float(), context], 1)[:, None])))[:, 0]
 
+    @torch.no_grad()
     def to_onnx(self) -> onnx.ModelProto:
-        graph = Graph(patches=("count", PATCH_SIZE), floor=(1, SPECTRUM_BINS), statistics=(1, STATISTICS))
-
-        def through(source: str, *layers: Layer) -> str:
-            for layer in layers:
-                scale, bias = folded(layer.norm)
-                source = graph("Relu", graph.dense(source, layer.linear.weight * scale, bias))
-            return source
-
-        pooled = graph("ReduceMean", through("patches", self.first, self.second), axes=[0])
-        joint = through(graph("Concat", pooled, "floor", "statistics", axis=1), self.third, self.fourth)
-        graph("Sigmoid", graph.dense(joint, self.head.weight, self.head.bias), name="verdict")
-        return graph.model("quality", verdict=(1, self.head.out_features))
+        graph = graph_on(patches=("count", PATCH_SIZE), floor=(1, SPECTRUM_BINS), statistics=(1, STATISTICS))
+        hidden = add_layer(graph, add_layer(graph, "patches", self.first), self.second)
+        joint = graph.add("Concat", graph.add("ReduceMean", hidden, axes=[0]), "floor", "statistics", axis=1)
+        joint = add_layer(graph, add_layer(graph, joint, self.third), self.fourth)
+        graph.add("Sigmoid", add_dense(graph, joint, self.head.weight, self.head.bias), name="verdict")
+        return finished(graph, "quality", "verdict", self.head.out_features)
 
 
 def fit(examples: list[torch.Tensor], steps: int = 7000) -> QualityNetwork:
     network, weights = QualityNetwork(), torch.tensor([6.0, 3.0, *[1.0] * len(CAUSES)])
-    optimiser = torch.optim.AdamW(network.parameters(), weight_decay=0.05, fused=True)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 6e-3, total_steps=steps, pct_start=0.05)
-    for _ in range(steps):
-        chosen = torch.randint(len(examples[0]), (192,))
+
+    def loss_of(chosen: torch.Tensor) -> torch.Tensor:
         patches, context, targets = (part[chosen] for part in examples)
         logits = network(patches, context)
         losses = functional.binary_cross_entropy_with_logits(logits, targets.nan_to_num(), reduction="none")
-        optimiser.zero_grad()
-        (losses * weights * targets.isfinite()).mean().backward()
-        optimiser.step()
-        schedule.step()
+        return (losses * weights * targets.isfinite()).mean()
+
+    batches = torch.randint(len(examples[0]), (steps, 192))
+    optimise(network, nn.Module(), batches, loss_of, Schedule(steps, learning_rate=6e-3))
     return network.eval()

@@ -1,13 +1,11 @@
 """Make the bundled triage models from the `train` split, in models/.
 
-    python -m tools.triage.recipe DATA WORK [STAGE...]
+    python -m tools.triage.recipe DATA [STAGE...]
 
 It needs the `train` extra, librosa and Resemblyzer. Each stage builds on the files of those before it.
 """
 
-import argparse
 import json
-from pathlib import Path
 
 import numpy as np
 import onnx
@@ -16,8 +14,8 @@ import torch
 from rtmeta.bundled import MODELS_FOLDER
 from rtmeta.speakers.background import BACKGROUND_FILE
 from rtmeta.speakers.recognizers import CALIBRATION_FILE, DEFAULT_RECOGNIZER, GMM_UBM
+from tools.recipes.corpus import Corpus, recipe_parser
 from tools.triage import quality_recipe, rehearsal, speaker_examples, speaker_export, speaker_network
-from tools.triage.corpus import Corpus
 
 SEED = 0
 _WEIGHTS = "speaker.pt"
@@ -35,19 +33,19 @@ def make_examples(corpus: Corpus) -> None:
 def make_speaker(corpus: Corpus) -> None:
     recipe = speaker_network.Recipe()
     batches = speaker_network.Batches(*speaker_examples.load_examples(corpus), recipe, SEED)
-    torch.save(speaker_network.fit(batches, recipe).state_dict(), corpus.work / _WEIGHTS)
+    torch.save(speaker_network.fit(batches, recipe).state_dict(), corpus.cache / _WEIGHTS)
 
 
 def make_export(corpus: Corpus) -> None:
     network, random = speaker_network.SpeakerNetwork(speaker_network.Recipe()), np.random.default_rng(SEED)
-    network.load_state_dict(torch.load(corpus.work / _WEIGHTS))
+    network.load_state_dict(torch.load(corpus.cache / _WEIGHTS))
     voices = list(speaker_export.strangers(corpus, random))
     speaker_export.export(network.eval(), voices, MODELS_FOLDER / "speaker.onnx")
     speaker_export.write_background(corpus, voices, random, MODELS_FOLDER / BACKGROUND_FILE)
 
 
 def make_fusion(corpus: Corpus) -> None:
-    rehearsed = rehearsal.rehearse(corpus, corpus.spare_people(), "train", 50, SEED)
+    rehearsed = rehearsal.rehearse(corpus, speaker_examples.split_people(corpus)[1], "train", 50, SEED)
     weights = rehearsal.fit_calibration(rehearsed)
     stored = {"version": 1, "weights": weights.round(4).tolist()}
     (MODELS_FOLDER / CALIBRATION_FILE).write_text(json.dumps(stored) + "\n")
@@ -65,15 +63,13 @@ STAGES = {
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("data", type=Path, help="the folder that holds speech/ and nonspeech/")
-    parser.add_argument("work", type=Path, help="a folder for 3 GB of working files")
+    parser = recipe_parser(__doc__)
     parser.add_argument("stages", nargs="*", default=list(STAGES), help=", ".join(STAGES))
     arguments = parser.parse_args()
     torch.set_num_threads(1)
     for stage in [STAGES[name] for name in arguments.stages]:
         torch.manual_seed(SEED)
-        stage(Corpus(arguments.data, arguments.work))
+        stage(Corpus(arguments.data, arguments.cache))
 
 
 if __name__ == "__main__":

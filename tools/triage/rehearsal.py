@@ -16,7 +16,7 @@ from rtmeta.triage.fusion import CLUES, Fusion, clues
 from rtmeta.triage.logistic import fit_logistic
 from rtmeta.triage.measures import measure_window
 from rtmeta.triage.searching import DEFAULT_RICHNESS
-from tools.triage.corpus import Corpus, Person
+from tools.recipes.corpus import Corpus, Person
 from tools.triage.damage import Damager
 from tools.triage.speaker_export import in_windows
 
@@ -59,12 +59,12 @@ def rehearse(corpus: Corpus, people: list[Person], split: str, windows_each: int
     damage, enrolled, owners, heard = Damager(random, around), [], [], []
     for number, person in enumerate(people):
         for turn, speed in enumerate(_SPEEDS):
-            sessions, voice = person.sessions(), _NOBODY
+            sessions, voice = list(person.sessions), _NOBODY
             if len(sessions) > 1:
-                paths, voice = sessions.pop(turn % len(sessions))[:5], len(enrolled)
-                enrolled.append([window for path in paths for window in in_windows(corpus.narrow(path, speed))])
+                clips, voice = sessions.pop(turn % len(sessions))[:5], len(enrolled)
+                enrolled.append([window for clip in clips for window in in_windows(clip.narrow(speed))])
                 owners.append(number)
-            clips = [corpus.narrow(path, speed) for session in sessions for path in session]
+            clips = [clip.narrow(speed) for session in sessions for clip in session]
             for index in range(windows_each):
                 size = int(RATE_HZ * (random.uniform(3, 5) if random.random() < 0.85 else random.uniform(0.4, 3)))
                 clip = clips[index % len(clips)]

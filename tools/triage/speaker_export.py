@@ -15,9 +15,10 @@ from rtmeta.speakers.mixtures import Mixture, speech_frames
 from rtmeta.speakers.networks import embed
 from rtmeta.speakers.recognizers import FAST_GMM, GMM_UBM
 from rtmeta.speakers.windows import WINDOW_S
-from tools.triage.corpus import Corpus
+from tools.recipes.corpus import Corpus
 from tools.triage.damage import Damager
-from tools.triage.graphs import Graph, folded
+from tools.triage.layers import add_dense, add_layer, finished, folded, graph_on
+from tools.triage.speaker_examples import split_people
 from tools.triage.speaker_network import SpeakerNetwork
 
 _WHITENING_POWER, _WHITENING_FLOOR = 0.3, 0.3
@@ -30,12 +31,11 @@ def in_windows(samples: Floats) -> list[Floats]:
 
 def strangers(corpus: Corpus, random: np.random.Generator) -> Iterator[list[Floats]]:
     """Training voices, each at a changed speed so that no real person's voiceprint ships. None is Common Voice's."""
-    spare = corpus.spare_people()
-    for person in corpus.people("train"):
-        if person.corpus != "common_voice" and person not in spare:
+    for person in split_people(corpus)[0]:
+        if person.corpus != "common_voice":
             for side in (-1, 1) if person.corpus == "librispeech" else (random.choice([-1, 1]),):
                 speed = round(1 + side * random.uniform(0.05, 0.12), 2)
-                yield in_windows(np.concatenate([corpus.narrow(path, speed) for path in person.paths[:8]]))
+                yield in_windows(np.concatenate([clip.narrow(speed) for clip in person.clips[:8]]))
 
 
 @torch.no_grad()
@@ -51,25 +51,23 @@ def _whitening(network: SpeakerNetwork, voices: list[list[Floats]]) -> tuple[tor
 
 @torch.no_grad()
 def export(network: SpeakerNetwork, voices: list[list[Floats]], path: Path) -> None:
-    graph = Graph(patches=("count", PATCH_SIZE), floor=(1, SPECTRUM_BINS))
+    graph = graph_on(patches=("count", PATCH_SIZE), floor=(1, SPECTRUM_BINS))
     scale, bias = folded(network.first.norm)
     on_floor, on_mean = (network.first.context.weight * scale).chunk(2, dim=1)
     middle_frame = np.array([SPECTRUM_BINS]), np.array([2 * SPECTRUM_BINS]), np.array([1])
-    mean = graph("Slice", graph("ReduceMean", "patches", axes=[0]), *middle_frame)
-    context = graph.dense(graph("Concat", "floor", mean, axis=1), torch.cat([on_floor, on_mean], 1), bias)
-    hidden = graph("Relu", graph.dense("patches", network.first.linear.weight * scale, context))
+    mean = graph.add("Slice", graph.add("ReduceMean", "patches", axes=[0]), *middle_frame)
+    context = add_dense(graph, graph.add("Concat", "floor", mean, axis=1), torch.cat([on_floor, on_mean], 1), bias)
+    hidden = graph.add("Relu", add_dense(graph, "patches", network.first.linear.weight * scale, context))
     for layer in network.middle:
-        scale, bias = folded(layer.norm)
-        hidden = graph("Add", hidden, graph("Relu", graph.dense(hidden, layer.linear.weight * scale, bias)))
-    weights = graph("Softmax", graph("Gemm", network.attention.weight, hidden, transB=1))
-    scale, bias = folded(network.last.norm)
-    pooled = graph("Gemm", weights, graph("Relu", graph.dense(hidden, network.last.linear.weight * scale, bias)))
+        hidden = graph.add("Add", hidden, add_layer(graph, hidden, layer))
+    weights = graph.add("Softmax", graph.add("Gemm", network.attention.weight, hidden, transB=1))
+    pooled = graph.add("Gemm", weights, add_layer(graph, hidden, network.last))
     (scale, bias), (centre, whiten) = folded(network.norm), _whitening(network, voices)
-    whitened = graph.dense(pooled, whiten @ (network.project.weight * scale), whiten @ (bias - centre))
-    graph("LpNormalization", whitened, name="embedding")
+    whitened = add_dense(graph, pooled, whiten @ (network.project.weight * scale), whiten @ (bias - centre))
+    graph.add("LpNormalization", whitened, name="embedding")
     # Seven-bit weights, since processors without VNNI would saturate on eight.
     options = {"per_channel": True, "reduce_range": True, "weight_type": QuantType.QInt8}
-    quantize_dynamic(graph.model("speaker", embedding=(1, len(centre))), path, ["MatMul"], **options)
+    quantize_dynamic(finished(graph, "speaker", "embedding", len(centre)), path, ["MatMul"], **options)
 
 
 def write_background(corpus: Corpus, voices: list[list[Floats]], random: np.random.Generator, path: Path) -> None:

@@ -3,7 +3,6 @@
 No layer looks along time, so the same network serves on a few patches for triage and on all of them for the search.
 """
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,7 +12,8 @@ from torch.nn import functional
 
 from rtmeta.core.features import SPECTRUM_BINS
 from rtmeta.speakers.features import PATCH_FRAMES, PATCH_SIZE
-from tools.triage.speaker_examples import BYTE_SCALE
+from rtmeta.training.fit import Schedule, optimise
+from tools.triage.layers import BYTE_SCALE, Layer
 
 _CORPUS_WEIGHTS = {"librispeech": 5.0, "common_voice": 1.0}  # 1.5 elsewhere: more speech a voice, more draws
 _TAUGHT_SIZE = 96
@@ -33,17 +33,6 @@ class Recipe:
     teacher_weight: float = 12.0
     warp_share: float = 0.3
     colour: float = 0.015
-
-
-class Layer(nn.Module):
-    def __init__(self, inputs: int, outputs: int, context: int = 0) -> None:
-        super().__init__()
-        self.linear, self.norm = nn.Linear(inputs, outputs, bias=False), nn.BatchNorm1d(outputs)
-        self.context = nn.Linear(context, outputs, bias=False) if context else None
-
-    def forward(self, rows: torch.Tensor, context: torch.Tensor | None = None) -> torch.Tensor:
-        mixed = self.linear(rows) if self.context is None else self.linear(rows) + self.context(context)[:, None]
-        return self.norm(mixed.flatten(0, 1)).view_as(mixed).relu_()
 
 
 class SpeakerNetwork(nn.Module):
@@ -116,22 +105,18 @@ class Batches:
 
 def fit(batches: Batches, recipe: Recipe) -> SpeakerNetwork:
     network, pupil = SpeakerNetwork(recipe), nn.Linear(recipe.size, _TAUGHT_SIZE)
-    parameters = [*network.parameters(), *pupil.parameters()]
-    optimiser = torch.optim.AdamW(parameters, recipe.learning_rate, weight_decay=recipe.weight_decay, fused=True)
-    schedule = torch.optim.lr_scheduler.LambdaLR(
-        optimiser, lambda step: min((step + 1) / 100, 0.5 + 0.5 * math.cos(math.pi * step / recipe.steps))
-    )
     partner = torch.arange(recipe.pairs)
-    for _ in range(recipe.steps):
-        patches, floors, taught = batches.draw()
+
+    def loss_of(batch: tuple[torch.Tensor, torch.Tensor, torch.Tensor]) -> torch.Tensor:
+        patches, floors, taught = batch
         with torch.autocast("cpu", torch.bfloat16):
             embeddings = network(patches, floors).unflatten(0, (2, -1))
         left, right = functional.normalize(embeddings, dim=-1)
         logits = 16 * left @ right.T
         paired = functional.cross_entropy(logits, partner) + functional.cross_entropy(logits.T, partner)
         imitation = 1 - functional.cosine_similarity(pupil(embeddings[:, : len(taught)]), taught[None], dim=-1).mean()
-        optimiser.zero_grad()
-        (paired / 2 + recipe.teacher_weight * imitation).backward()
-        optimiser.step()
-        schedule.step()
+        return paired / 2 + recipe.teacher_weight * imitation
+
+    schedule = Schedule(recipe.steps, learning_rate=recipe.learning_rate, weight_decay=recipe.weight_decay)
+    optimise(network, pupil, (batches.draw() for _ in range(recipe.steps)), loss_of, schedule)
     return network.eval()
