@@ -100,11 +100,15 @@ class Engine:
             and not channel
         ):
             runner, evidence = self.runner(sample_rate), RecordingEvidence(self.head)
-            _gather(runner, [evidence], checked_pcm(to_float(source)))
+            _gather(runner, [evidence.add], checked_pcm(to_float(source)))
             return decide(evidence, runner, "end", confidence)
-        with _opened(source, sample_rate, encoding, downmix) as recording:
-            decisions = self._decide(recording, channel, confidence)
-            return decisions[_main_channel(decisions)]
+        with open_source(source, sample_rate, encoding, downmix) as recording:
+            return self.analyze_recording(recording, channel, confidence)
+
+    def analyze_recording(self, recording: Recording, channel: int | None, min_confidence: float) -> Decision:
+        """The layer under `analyze`, for audio that is already open."""
+        decisions = self._decide(recording, channel, min_confidence)
+        return decisions[_main_channel(decisions)]
 
     def analyze_channels(
         self,
@@ -120,7 +124,7 @@ class Engine:
         ['male']
         """
         confidence = self.min_confidence(min_confidence)
-        with _opened(source, sample_rate, encoding) as recording:
+        with open_source(source, sample_rate, encoding) as recording:
             return self._decide(recording, None, confidence)
 
     def _decide(self, recording: Recording, channel: int | None, min_confidence: float) -> list[Decision]:
@@ -164,7 +168,7 @@ class Engine:
         downmix: bool = False,
     ) -> Iterator[tuple[int, Frames]]:
         """Each channel's number and its next rows, a few seconds at a time and at least once, in flat memory."""
-        with _opened(source, sample_rate, encoding, downmix) as recording:
+        with open_source(source, sample_rate, encoding, downmix) as recording:
             runners = {number: self.runner(recording.sample_rate) for number in recording.select(channel)}
             for block in recording.blocks:
                 for number, runner in runners.items():
@@ -212,7 +216,7 @@ class Engine:
             settings = replace(settings, min_confidence=self.min_confidence(min_confidence))
         if max_speakers is not None and not diarize:
             raise OptionError("max_speakers is for diarize=True")
-        with _opened(source, sample_rate, encoding, downmix) as recording:
+        with open_source(source, sample_rate, encoding, downmix) as recording:
             if diarize:
                 return diarize_channels(recording, channel, self.runner, max_speakers, settings.min_confidence)
             timelines: dict[int, list[Segment]] = {number: [] for number in recording.select(channel)}
@@ -368,10 +372,10 @@ def share_passes(engines: Sequence[Engine]) -> dict[Engine, list[int]]:
     return passes
 
 
-def _gather(runner: Runner, evidences: Sequence[RecordingEvidence], samples: Floats) -> None:
+def _gather(runner: Runner, takers: Sequence[Callable[[Frames], object]], samples: Floats) -> None:
     for frames in runner.batches(samples):
-        for evidence in evidences:
-            evidence.add(frames)
+        for take in takers:
+            take(frames)
 
 
 def decide_channels(
@@ -379,6 +383,7 @@ def decide_channels(
     channels: Sequence[int],
     judges: Sequence[tuple[Engine, float]],
     after_block: Callable[[Floats], object] | None = None,
+    on_frames: Callable[[int, Frames], object] = lambda channel, frames: None,
 ) -> list[list[Decision]]:
     """For each channel, a decision by each engine at the confidence paired with it, from one pass of decoding."""
     passes, readers = share_passes([engine for engine, _ in judges]), []
@@ -386,7 +391,8 @@ def decide_channels(
     for channel, (lead, places) in product(channels, passes.items()):
         runner = lead.runner(recording.sample_rate)
         tallies |= {(channel, place): (RecordingEvidence(judges[place][0].head), runner) for place in places}
-        readers.append((channel, partial(_gather, runner, [tallies[channel, place][0] for place in places])))
+        takers = [tallies[channel, place][0].add for place in places]
+        readers.append((channel, partial(_gather, runner, [*takers, partial(on_frames, channel)])))
     play(recording, readers, after_block)
     return [
         [decide(*tallies[channel, place], "end", confidence) for place, (_, confidence) in enumerate(judges)]
@@ -395,7 +401,7 @@ def decide_channels(
 
 
 @contextmanager
-def _opened(
+def open_source(
     source: Source, sample_rate: int | None, encoding: str | None, downmix: bool = False
 ) -> Iterator[Recording]:
     """`open_audio`, with the path in its errors."""

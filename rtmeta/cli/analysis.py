@@ -1,10 +1,11 @@
 """The work of `rtmeta analyze`: each file is decoded once, for every model and channel."""
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
+from pathlib import Path
 
 from rtmeta import Engine, Error
 from rtmeta.audio.channels import Likeness, same_answer
@@ -25,10 +26,21 @@ class Analyzer(LoadsLazily):
     downmix: bool = False
     min_confidence: float | None = None
     sampling_rate: float | None = None
+    exclude: Path | None = None
 
     @cached_property
     def engines(self) -> list[Engine]:
         return [Engine(model, sampling_rate=self.sampling_rate) for model in self.models]
+
+    @cached_property
+    def leave_out(self) -> Callable[[Recording], Recording]:
+        if self.exclude is None:
+            return lambda recording: recording
+        from rtmeta.speakers import Speakers
+        from rtmeta.speakers.calls import without
+        from rtmeta.speakers.scoring import PartyScorer
+
+        return partial(without, excluded=PartyScorer(Speakers.load(self.exclude)), channel=self.channel)
 
     @contextmanager
     def opened(self, path: str) -> Iterator[Recording]:
@@ -42,7 +54,7 @@ class Analyzer(LoadsLazily):
                 live=is_pipe,
                 downmix=self.downmix,
             ) as recording:
-                yield recording
+                yield self.leave_out(recording)
         except Error as error:
             raise Error(f"{'standard input' if is_pipe else path}: {error}") from error
 

@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -13,6 +14,9 @@ Model = Annotated[str, typer.Option(help=MODEL_HELP, show_default=False)]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")]
 Csv = Annotated[bool, typer.Option("--csv", help="Print CSV.")]
 Channel = Annotated[int | None, typer.Option(min=0, help="Only this channel, counted from 0.")]
+Exclude = Annotated[
+    Path | None, typer.Option(help="Leave out these speakers, such as agents: a file from rtmeta enroll.")
+]
 Downmix = Annotated[bool, typer.Option("--downmix", help="Mix the channels into one.")]
 Rate = Annotated[int | None, typer.Option(help="Sample rate in Hz of audio with no header.")]
 Encoding = Annotated[

@@ -1,8 +1,10 @@
 """The work of `rtmeta segment` on one file."""
 
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
+from pathlib import Path
 
 from rtmeta import Engine, Segment
 from rtmeta.cli.options import STDIN, pipe_encoding
@@ -19,20 +21,28 @@ class TimelineMaker(LoadsLazily):
     min_confidence: float | None = None
     diarize: bool = False
     max_speakers: int | None = None
+    speakers: Path | None = None
 
     @cached_property
     def engine(self) -> Engine:
         return Engine(self.model)
 
+    @cached_property
+    def segment(self) -> Callable[..., list[Segment]]:
+        if self.speakers is None:
+            return partial(self.engine.segment, diarize=self.diarize)
+        from rtmeta.speakers import Speakers, segment
+
+        return partial(segment, speakers=Speakers.load(self.speakers), engine=self.engine)
+
     def timeline(self, path: str) -> tuple[str, list[Segment]]:
         is_pipe = path == STDIN
-        return path, self.engine.segment(
+        return path, self.segment(
             sys.stdin.buffer if is_pipe else path,
             sample_rate=self.sample_rate,
             encoding=pipe_encoding(self.sample_rate, self.encoding) if is_pipe else self.encoding,
             channel=self.channel,
             downmix=self.downmix,
             min_confidence=self.min_confidence,
-            diarize=self.diarize,
             max_speakers=self.max_speakers,
         )

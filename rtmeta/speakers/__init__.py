@@ -1,1 +1,7 @@
-"""Enrol speakers, and score audio against them."""
+"""Enrol speakers, and find them on a call."""
+
+from rtmeta.speakers.calls import analyze, segment
+from rtmeta.speakers.enrolled import Speakers
+from rtmeta.speakers.enrolment import enroll
+
+__all__ = ["Speakers", "analyze", "enroll", "segment"]

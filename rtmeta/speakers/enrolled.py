@@ -52,6 +52,10 @@ class Speakers:
             np.savez(file, **arrays)  # type: ignore[arg-type]
 
     @classmethod
+    def of(cls, speakers: "Speakers | Place") -> "Speakers":
+        return speakers if isinstance(speakers, Speakers) else cls.load(speakers)
+
+    @classmethod
     def load(cls, path: Place) -> Self:
         try:
             return cls._read(path)

@@ -20,10 +20,12 @@ from rtmeta.core.resample import RATE_HZ, Resampler
 from rtmeta.tasks.activity import ActivitySettings, VoiceActivityDetector
 from rtmeta.tasks.answering import AnsweredBy, AnsweringMachineDetector
 from rtmeta.tasks.caller import Caller
+from rtmeta.tasks.changes import SpeakerChangeDetector
 from rtmeta.tasks.decision import StoppingRule, decide
 from rtmeta.tasks.keys import KeyMerger, key_event
 from rtmeta.tasks.onsets import OnsetDetector
 from rtmeta.tasks.tones import ToneDetector
+from rtmeta.tasks.voices import bundled_voice_space
 from rtmeta.tasks.votes import Evidence
 
 NOBODY = ("no_speech", "faint")  # the reasons of a decision on no voice
@@ -65,6 +67,9 @@ class Monitor:
         self._whole_floats = WholeFrames(4) if encoding == "f32le" else None
         self._tones, self._keys, self._onsets = ToneDetector(), KeyMerger(), OnsetDetector(caller.min_level_db)
         self._activity, self._settings = VoiceActivityDetector(activity), activity
+        space = bundled_voice_space()
+        is_able = space.suits(self._runner.model.spec)
+        self._changes = SpeakerChangeDetector(space.projection, space.changes) if is_able else None
         self._answering = AnsweringMachineDetector() if outbound else None
         self._events: list[Event] = []
         self._unheard: list[Floats] = []  # by the network
@@ -227,6 +232,7 @@ class Monitor:
                 self._evidence.add(frames[caller.new_from :])
         if len(frames):
             self._follow_speech(frames)
+            self._follow_speakers(frames)
         if self._is_deciding and (reason := self._rule.reason_to_stop(self._evidence, self._runner.time_s)):
             self._settled = self._decide(reason)
             self._is_deciding = self._settled.label == UNKNOWN  # Later speech may be clearer.
@@ -259,6 +265,11 @@ class Monitor:
                 self._add(answering.hear(end_s, hop_s, speech >= threshold))
         self._onsets.add_background(background, len(frames) * hop_s)
         self._rows_end_s = self._runner.rows_seen * hop_s
+
+    def _follow_speakers(self, frames: Frames) -> None:
+        for time_s in self._changes.add(frames) if self._changes else ():
+            self._events.append(Event("speaker_change", time_s))
+            self.decide_afresh()
 
     def _next_pass_s(self, now_s: float) -> float:
         activity, due_s = self._activity, now_s + self._max_pass_gap_s

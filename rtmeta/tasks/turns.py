@@ -91,6 +91,11 @@ class Blocks(NamedTuple):
         return choose(self.levels(space, most), space.clustering) if len(self.start_s) else np.empty(0, np.intp)
 
 
+def count_speakers(parts: Sequence[Blocks]) -> int:
+    speakers = Blocks.join(parts).in_phrases().speakers(bundled_voice_space(), DEFAULT_MAX_SPEAKERS)
+    return int(speakers.max(initial=-1)) + 1
+
+
 class Stretch(NamedTuple):
     start_s: float
     end_s: float
@@ -121,9 +126,9 @@ class Diarizer:
 
     def __init__(self, runner: Runner, max_speakers: int | None = None) -> None:
         self._runner, self._most, self._sounds = runner, checked_max_speakers(max_speakers), SoundFinder()
-        self._blocks = [Blocks.of(runner.pull())]  # A model with no embedding is refused at once.
-        if self._blocks[0].embeddings.shape[1] != len(bundled_voice_space().projection):
-            raise OptionError("this model's speaker embedding is not the default model's, which turns are fitted to")
+        if not bundled_voice_space().suits(runner.model.spec):
+            raise OptionError("this model has no speaker embedding: use the default one, or one trained from it")
+        self._blocks = [Blocks.of(runner.pull())]
 
     def hear(self, samples: Floats) -> None:
         for frames in self._runner.batches(samples):

@@ -17,6 +17,8 @@ from rtmeta.triage.remote import is_url
 
 _APPLICATION_ID = int.from_bytes(b"rtmt")
 _FORMAT_VERSION = 1
+KINDS = {"measure": "measure 3 ", "label": "label 3 ", "recognise": "recognise 4 "}
+"""How each job's key starts. Its number goes up when its rows change, and rows under any other are then removed."""
 _WAIT_FOR_OTHER_RUNS_S = 60
 _SCHEMA = f"""
 BEGIN IMMEDIATE;
@@ -36,6 +38,20 @@ def _address(file: File) -> bytes:
 class Cache:
     def __init__(self, database: sqlite3.Connection) -> None:
         self._database = database
+
+    def remove_outdated(self) -> int:
+        """Returns how many files had measures among them."""
+        database, outdated = self._database, " AND ".join(["instr(job, ?) != 1"] * len(KINDS))
+        query = (
+            f"SELECT count(*), count(DISTINCT iif(job LIKE 'measure %', address, NULL)) FROM results WHERE {outdated}"
+        )
+        rows, files = database.execute(query, [*KINDS.values()]).fetchone()
+        if rows:
+            database.execute("PRAGMA secure_delete = ON")  # Or the voiceprints would stay in the file's free pages.
+            with database:
+                database.execute(f"DELETE FROM results WHERE {outdated}", [*KINDS.values()])
+            database.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        return int(files)
 
     def recall(self, job: str, file: File) -> Floats | None:
         query = "SELECT width, rows FROM results WHERE job = ? AND address = ? AND stamp = ?"

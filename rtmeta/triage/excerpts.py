@@ -27,13 +27,13 @@ class Excerpt(NamedTuple):
 
 def _is_wanted(entry: Hit | Choice, window: Window) -> bool:
     if isinstance(entry, Hit):
-        return window.start_s == entry.time_s
+        return window.start_s + len(window.samples) / RATE_HZ > (entry.time_s or 0)
     return bool(measure_window(window, with_voice=False)[SPEECH_SHARE])
 
 
 def excerpt(entry: Hit | Choice, run: Run, opener: Opener) -> Excerpt:
     """On the entry's channel: the window that matched, or the first with speech."""
-    chosen, rows = None, []
+    chosen, rows = list[Window](), []
     with (
         opener.reach(entry.address or entry.path) as source,
         open_audio(source, sample_rate=run.sample_rate, encoding=run.encoding) as recording,
@@ -41,14 +41,17 @@ def excerpt(entry: Hit | Choice, run: Run, opener: Opener) -> Excerpt:
         # A match need not be on the channel with most speech, which the entry's own measures describe.
         needs_measuring = isinstance(entry, Hit) and recording.channels > 1
         for window in (window for window in windows(recording) if window.channel == entry.channel):
-            if chosen is None and _is_wanted(entry, window):
-                chosen = window
+            if len(chosen) == 1 or (not chosen and _is_wanted(entry, window)):
+                chosen.append(window)
             if needs_measuring:
                 rows.append(measure_window(window, with_voice=False))
-            elif chosen:
+            elif len(chosen) == 2:
                 break
-    if chosen is None:
+    if not chosen:
         raise AudioError("the file has changed since it was measured")
+    start_s = (entry.time_s or 0) if isinstance(entry, Hit) else chosen[0].start_s
+    samples = np.concatenate([window.samples for window in chosen])[round((start_s - chosen[0].start_s) * RATE_HZ) :]
+    samples = samples[: len(chosen[0].samples)]
     sound = io.BytesIO()
-    soundfile.write(sound, chosen.samples * _PEAK / (np.abs(chosen.samples).max() + 1e-6), RATE_HZ, format="WAV")
-    return Excerpt(sound.getvalue(), chosen.start_s, summarise(np.array(rows)) if rows else entry.measures)
+    soundfile.write(sound, samples * _PEAK / (np.abs(samples).max() + 1e-6), RATE_HZ, format="WAV")
+    return Excerpt(sound.getvalue(), start_s, summarise(np.array(rows)) if rows else entry.measures)

@@ -14,11 +14,17 @@ from rtmeta.bundled import DEFAULT_MODEL, model_path
 from rtmeta.core.compiled import Floats
 from rtmeta.core.decision import UNKNOWN
 from rtmeta.core.errors import OptionError
+from rtmeta.core.frames import Frames
 from rtmeta.engine import Engine, decide_channels
 from rtmeta.overwriting import Place
+from rtmeta.speakers.networks import fingerprint
+from rtmeta.tasks.turns import Blocks, count_speakers
+from rtmeta.tasks.voices import bundled_voice_space
 from rtmeta.triage.archive import Archive, list_files
 from rtmeta.triage.bandwidth import BandwidthMeter
+from rtmeta.triage.cache import KINDS
 from rtmeta.triage.fusion import Box
+from rtmeta.triage.jobs import TURN_MODELS
 from rtmeta.triage.measures import measured_channel, summarise
 from rtmeta.triage.results import Choice, Ranking
 from rtmeta.triage.running import Run, Runner, start
@@ -39,7 +45,7 @@ _STATUS_ORDER = {"kept": 0, "discarded": 1, "unreadable": 2}
 
 @dataclass
 class _Labelling(LoadsLazily):
-    """A row per channel: the number of its label, the confidence, seconds of speech and the bandwidth in Hz."""
+    """A row per channel: the number of its label, the confidence, seconds of speech, speakers, and bandwidth in Hz."""
 
     model: Place
     min_confidence: float | None
@@ -58,18 +64,21 @@ class _Labelling(LoadsLazily):
 
     @cached_property
     def key(self) -> str:
-        return (
-            f"label 2 {hashlib.sha256(model_path(self.model).read_bytes()).hexdigest()[:16]} {self.confidence_needed}"
-        )
+        model = hashlib.sha256(model_path(self.model).read_bytes()).hexdigest()[:16]
+        return f"{KINDS['label']}{model} {fingerprint(*TURN_MODELS)} {self.confidence_needed}"
 
     def __call__(self, recording: Recording) -> Floats:
-        meter, judges = (
-            BandwidthMeter(recording.sample_rate, recording.channels),
-            [(self.engine, self.confidence_needed)],
-        )
-        decisions = decide_channels(recording, range(recording.channels), judges, meter.add)
+        channels, judges = range(recording.channels), [(self.engine, self.confidence_needed)]
+        meter, blocks = BandwidthMeter(recording.sample_rate, len(channels)), [list[Blocks]() for _ in channels]
+
+        def keep(channel: int, frames: Frames) -> None:
+            if bundled_voice_space().suits(frames.spec):
+                blocks[channel].append(Blocks.of(frames))
+
+        decisions = decide_channels(recording, channels, judges, meter.add, keep)
         rows = [(self.labels.index(d.label), d.confidence, d.speech_s) for (d,) in decisions]
-        return np.column_stack([rows, meter.bandwidths_hz]).astype(np.float32)
+        counts = [count_speakers(parts) if parts else np.nan for parts in blocks]
+        return np.column_stack([rows, counts, meter.bandwidths_hz]).astype(np.float32)
 
 
 def _checked_labels(job: _Labelling, labels: Collection[str]) -> set[str]:
@@ -92,10 +101,11 @@ def _label(runner: Runner, choices: list[Choice], job: _Labelling, wanted: set[s
         for number, rows in batch:
             choice, channels = choices[number], rows.tolist()
             # A silent channel beside a spoken one is not a voice that could not be told.
-            spoken = [(label, confidence) for label, confidence, speech_s, _ in channels if speech_s]
+            spoken = [(label, confidence) for label, confidence, speech_s, *_ in channels if speech_s]
             found = list(dict.fromkeys(job.labels[int(label)] for label, _ in spoken)) or [UNKNOWN]
             choice.label, choice.confidence = " and ".join(found), min((value for _, value in spoken), default=None)
             choice.bandwidth_hz = round(round(channels[choice.channel or 0][-1], -2))
+            choice.speakers = None if np.isnan(most := rows[:, -2].max()) else int(most)
             if wanted and wanted.isdisjoint(found) and not choice.reason:
                 choice.reason = OTHER_LABEL
 
@@ -140,5 +150,8 @@ def rank(
         choice.status, choice.reason = ("kept", "") if place < most else ("discarded", OVER_BUDGET)
     settings = {**described(archive, share, runner), **filters, **engine}
     return Ranking(
-        sorted(choices, key=lambda c: (_STATUS_ORDER[c.status], _shortfall(c))), runner.costs, settings, notes
+        sorted(choices, key=lambda c: (_STATUS_ORDER[c.status], _shortfall(c))),
+        runner.costs,
+        settings,
+        [*notes, *runner.notes],
     )

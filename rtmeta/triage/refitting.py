@@ -11,7 +11,7 @@ from rtmeta.triage.fusion import Fusion
 from rtmeta.triage.labels import Labels, match_labels, notes_on_names, read_labels
 from rtmeta.triage.logistic import fit_logistic
 from rtmeta.triage.running import Run, start
-from rtmeta.triage.searching import DEFAULT_RICHNESS, recognising
+from rtmeta.triage.searching import recognising
 from rtmeta.triage.survey import survey_for
 
 FEWEST_OF_EACH_OUTCOME = 5
@@ -32,7 +32,7 @@ def refit(
     or none, is a stranger. The fit starts from the bundled one, and leaves it only as far as the labels warrant.
     Its `notes` count the names that match nobody.
     """
-    job, (files, _) = recognising(speakers, recognizer, DEFAULT_RICHNESS), list_files(archive)
+    job, (files, _) = recognising(speakers, recognizer, None), list_files(archive)
     names, bundled = job.speakers.names, Fusion.bundled(job.name)
     table = list(read_labels(labels))
     labelled, notes = match_labels(table, [file.path for file in files], names), notes_on_names(table, names)
@@ -49,4 +49,4 @@ def refit(
             f"labels give {right.sum()} and {(~right).sum()}, with {len(runner.faults)} unreadable"
             + "".join(f". {note.removesuffix('.')}" for note in notes)
         )
-    return Fusion(fit_logistic(clues[numbers], right, bundled.weights, _PULL), tuple(notes))
+    return Fusion(fit_logistic(clues[numbers], right, bundled.weights, _PULL), (*notes, *runner.notes))

@@ -12,7 +12,7 @@ from rtmeta.triage.measures import Measures
 from rtmeta.triage.remote import Opener
 from rtmeta.triage.results import Choice, Hit, Queue, Ranking
 from rtmeta.triage.running import Run
-from rtmeta.triage.survey import NO_SPEECH, OTHER_LABEL, OVER_BUDGET
+from rtmeta.triage.survey import NO_SPEECH, ONLY_EXCLUDED, OTHER_LABEL, OVER_BUDGET
 
 TOP_FILES = 25
 _SEARCH_WARNING = (
@@ -29,6 +29,7 @@ _EXPLANATIONS = {
     OVER_BUDGET: "Nothing ruled these out, but others ranked higher. A larger --keep includes them.",
     OTHER_LABEL: "No channel got a label that --label asked for. Unknown means that the engine could not tell.",
     NO_SPEECH: "Nobody was heard speaking in these.",
+    ONLY_EXCLUDED: "Whoever spoke in these sounded like a speaker in --exclude.",
 }
 _UNDER_A_THRESHOLD = "These did not pass a threshold in the settings above."
 
@@ -43,7 +44,7 @@ def _cells(entry: Hit | Choice, measures: Measures | None) -> dict[str, object]:
     signal = {"SNR, dB": _figure(snr_db, 0), "Quality": _figure(quality, 1)}
     if isinstance(entry, Hit):
         return {"File": entry.path, **signal}
-    voice = {"Label": entry.label, "Usable speech, s": _figure(usable_s, 1)}
+    voice = {"Label": entry.label, "Speakers": _figure(entry.speakers, 0), "Usable speech, s": _figure(usable_s, 1)}
     return {"File": entry.path, **voice, **signal, "Bandwidth, Hz": _figure(entry.bandwidth_hz, 0)}
 
 

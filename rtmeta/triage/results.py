@@ -41,6 +41,8 @@ class Hit(Entry):
     channel: int | None = None
     time_s: float | None = None
     """Where the window that matched best starts."""
+    stretches: Sequence[tuple[float, float]] = ()
+    """The starts and ends, in seconds on that channel, of what the voice that matched says."""
 
 
 @dataclass(slots=True)
@@ -52,6 +54,8 @@ class Choice(Entry):
     channel: int | None = None
     """The one with most speech, which the measures and the bandwidth describe."""
     bandwidth_hz: int | None = None
+    speakers: int | None = None
+    """How many voices were told apart, on the channel that has most. None if the model has no embedding."""
 
 
 _Row = TypeVar("_Row", bound=Entry)
@@ -72,7 +76,7 @@ class _Listing(Generic[_Row]):
     settings: Mapping[str, str | Sequence[str]] = field(default_factory=dict)
     """What was run, in words."""
     notes: Sequence[str] = ()
-    """They count the files that have no entry because they are not audio."""
+    """They count the files that have no entry because they are not audio, and tell of an outdated cache."""
     _COLUMNS: ClassVar[tuple[str, ...]]
 
     def __iter__(self) -> Iterator[_Row]:
@@ -117,19 +121,20 @@ class _Listing(Generic[_Row]):
 class Queue(_Listing[Hit]):
     """The scored files, best first; then the discarded, nearest misses first; then the unreadable."""
 
-    _COLUMNS = ("speaker", "score", "probability", "channel", "time_s", "priority")
+    _COLUMNS = ("speaker", "score", "probability", "channel", "time_s", "stretches", "priority")
 
     def _cells(self, entry: Hit) -> tuple[object, ...]:
         scores = _number(entry.score, 5), _number(entry.probability, 4)
-        return entry.speaker, *scores, entry.channel, entry.time_s, _number(entry.priority, 3)
+        stretches = " ".join(f"{start_s:.2f}-{end_s:.2f}" for start_s, end_s in entry.stretches)
+        return entry.speaker, *scores, entry.channel, entry.time_s, stretches, _number(entry.priority, 3)
 
 
 class Ranking(_Listing[Choice]):
     """The kept files, then the discarded, each by usable speech; then the unreadable."""
 
-    _COLUMNS = ("kept", "usable_s", "label", "confidence", "channel", "bandwidth_hz")
+    _COLUMNS = ("kept", "usable_s", "label", "confidence", "channel", "bandwidth_hz", "speakers")
 
     def _cells(self, entry: Choice) -> tuple[object, ...]:
         usable_s = entry.measures.usable_s if entry.measures else None
-        voice = entry.label, _number(entry.confidence, 4), entry.channel, entry.bandwidth_hz
+        voice = entry.label, _number(entry.confidence, 4), entry.channel, entry.bandwidth_hz, entry.speakers
         return entry.status == "kept", _number(usable_s, 2), *voice

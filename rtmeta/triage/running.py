@@ -103,6 +103,7 @@ class Runner:
     last_job: Job | None
     """Loaded while the workers do the first stage, which saves time and shows its faults early."""
     costs: list[Cost] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
 
     def stage(self, name: str, job: Job, numbers: Sequence[int]) -> Iterator[Batch]:
         """The results for these files, in no fixed order."""
@@ -158,6 +159,11 @@ def start(files: Sequence[File], run: Run, last_job: Job | None = None) -> Itera
     with ExitStack() as cleanup:
         cleanup.enter_context(threadpool_limits(1))  # On matrices this small, BLAS's threads only spin.
         cache = None if run.cache is None else cleanup.enter_context(open_cache(run.cache, keep=run.keep_cache))
-        yield Runner(
-            run, files, cache, {number: file.fault for number, file in enumerate(files) if file.fault}, last_job
-        )
+        faults = {number: file.fault for number, file in enumerate(files) if file.fault}
+        runner = Runner(run, files, cache, faults, last_job)
+        if cache and (outdated := cache.remove_outdated()):
+            runner.notes.append(
+                f"the cache is from an earlier release, so files are measured again: its {outdated:,} old voiceprints "
+                "and measures were removed"
+            )
+        yield runner

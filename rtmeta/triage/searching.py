@@ -17,6 +17,7 @@ from rtmeta.triage.running import Run, Runner, start
 from rtmeta.triage.survey import (
     DEFAULT_KEEP,
     NO_SPEECH,
+    ONLY_EXCLUDED,
     OVER_BUDGET,
     budget,
     checked_share,
@@ -26,22 +27,36 @@ from rtmeta.triage.survey import (
 )
 
 Triage = Literal["learned", "box", "random", "none"] | Box | Fusion
-DEFAULT_RICHNESS = 0.1
+DEFAULT_RICHNESS, _RICHNESS_PER_SPEAKER = 0.1, 0.03
 _STATUS_ORDER = {"scored": 0, "discarded": 1, "unreadable": 2}
 
 
-def recognising(speakers: Speakers | Place, recognizer: str | Recognizer, richness: float) -> Recognising:
+def default_richness(speakers: int) -> float:
+    """A voice in a tenth of an archive's files is more often its agent than someone searched for."""
+    return min(DEFAULT_RICHNESS, _RICHNESS_PER_SPEAKER * speakers)
+
+
+def recognising(
+    speakers: Speakers | Place,
+    recognizer: str | Recognizer,
+    richness: float | None,
+    exclude: Speakers | Place | None = None,
+) -> Recognising:
     """The recogniser's job, checked before anything is measured."""
+    enrolled = Speakers.of(speakers)
+    richness = default_richness(len(enrolled.names)) if richness is None else richness
     if not 0 < richness < 1:
         raise OptionError(f"richness is the share of files that enrolled speakers speak in, not {richness}")
-    enrolled = speakers if isinstance(speakers, Speakers) else Speakers.load(speakers)
-    job = Recognising(recognizer, enrolled, richness, revision_of(recognizer))
+    excluded = None if exclude is None else Speakers.of(exclude)
+    job = Recognising(recognizer, enrolled, richness, revision_of(recognizer), excluded)
+    if excluded and (both := sorted({*excluded.names} & {*job.speakers.names})):
+        raise OptionError(f"{both[0]} is both searched for and excluded: enrol the two groups into separate files")
     job.speakers.models_of(job.name)
     return job
 
 
-def _choose_learned(runner: Runner, hits: list[Hit], speakers: Speakers, fusion: Fusion) -> list[int]:
-    measures, clues = survey_for(runner, speakers, fusion)
+def _choose_learned(runner: Runner, hits: list[Hit], job: Recognising, fusion: Fusion) -> list[int]:
+    measures, clues = survey_for(runner, job.speakers, fusion, job.excluded)
     priorities = (clues @ fusion.weights).tolist()
     for number, found in measures.items():
         hits[number].measures, hits[number].priority = found, priorities[number]
@@ -72,11 +87,12 @@ def _recognise(runner: Runner, hits: list[Hit], job: Recognising, numbers: list[
     for batch in runner.stage("Recognising", job, sorted(numbers)):
         for number, rows in batch:
             if not len(rows):
-                hits[number].reason = NO_SPEECH
+                hits[number].reason = ONLY_EXCLUDED if job.excluded else NO_SPEECH
                 continue
-            hit, (speaker, score, channel, time_s) = hits[number], rows[0].tolist()
+            hit, (speaker, score, channel, time_s) = hits[number], rows[0, :4].tolist()
             hit.status, hit.speaker, hit.score = "scored", job.speakers.names[int(speaker)], score
-            hit.channel, hit.time_s = int(channel), time_s
+            hit.channel, hit.time_s = int(channel), round(time_s, 2)
+            hit.stretches = [(round(start_s, 2), round(end_s, 2)) for start_s, end_s in rows[:, 4:].tolist()]
             hit.probability = 1 / (1 + math.exp(-score)) if job.is_calibrated else None
 
 
@@ -100,21 +116,23 @@ def search(
     keep: float | None = None,
     triage: Triage = "learned",
     recognizer: str | Recognizer = DEFAULT_RECOGNIZER,
-    richness: float = DEFAULT_RICHNESS,
+    richness: float | None = None,
     seed: int = 0,
+    exclude: Speakers | Place | None = None,
     run: Run | None = None,
 ) -> Queue:
     """Rank the files of `archive` (a folder, a file, an fsspec URL or a list of them) by their best speaker's score.
 
     `keep` is the largest share of files to recognise: a tenth by default, but no limit for a box or for "none".
-    `richness` is the share of files expected from enrolled speakers, and `seed` is for random triage.
+    `richness` is the share of files expected from enrolled speakers: 0.03 for each, up to 0.1. `seed` is for random
+    triage. Each party to a call is scored apart, and those who sound like a speaker of `exclude` are left out.
 
     >>> from rtmeta.triage import enroll
     >>> speakers = enroll({"Speaker A": ["examples/clips/female.wav"]})
     >>> [(hit.path[-10:], hit.speaker) for hit in search("examples/clips", speakers).having("scored")]
     [('female.wav', 'Speaker A')]
     """
-    job = recognising(speakers, recognizer, richness)
+    job = recognising(speakers, recognizer, richness, exclude)
     rule = Fusion.bundled(job.name) if triage == "learned" else Box() if triage == "box" else triage
     if isinstance(rule, str) and rule not in ("random", "none"):
         raise OptionError(f"triage is learned, box, random or none, not {rule}")
@@ -127,7 +145,7 @@ def search(
     most = budget(share, len(files))
     with start(files, run or Run(), job) as runner:
         if isinstance(rule, Fusion):
-            candidates = _choose_learned(runner, hits, job.speakers, rule)
+            candidates = _choose_learned(runner, hits, job, rule)
         elif isinstance(rule, Box):
             candidates = _choose_in_box(runner, hits, job.speakers, rule)
         else:
@@ -140,8 +158,9 @@ def search(
     settings = {
         **described(archive, share, runner),
         f"Enrolled speakers ({len(job.speakers.names):,})": job.speakers.names,
+        **({"Left out": job.excluded.names} if job.excluded else {}),
         "Recogniser": job.name,
         **_described_triage(triage, seed),
-        "Richness": f"{richness:g} of the files are expected from enrolled speakers",
+        "Richness": f"{job.richness:g} of the files are expected from enrolled speakers",
     }
-    return Queue(sorted(hits, key=_place), runner.costs, settings, notes)
+    return Queue(sorted(hits, key=_place), runner.costs, settings, [*notes, *runner.notes])

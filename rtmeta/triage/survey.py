@@ -12,12 +12,14 @@ from rtmeta.speakers.recognizers import DEFAULT_RECOGNIZER
 from rtmeta.triage.archive import Archive, places_of
 from rtmeta.triage.fusion import Fusion, clues
 from rtmeta.triage.jobs import Measuring
-from rtmeta.triage.measures import Measures, summarise
+from rtmeta.triage.measures import EMBEDDING, Measures, summarise
 from rtmeta.triage.remote import without_password
 from rtmeta.triage.running import Batch, Runner
 
 DEFAULT_KEEP = 0.1
 NO_SPEECH, OVER_BUDGET, OTHER_LABEL = "no speech", "outside the budget", "another label"
+ONLY_EXCLUDED = "no speech but that of excluded speakers"
+_RULED_OUT = 100  # log odds
 _WINDOWS_AT_ONCE = 256
 _MOST_PLACES = 10
 
@@ -56,11 +58,19 @@ def survey(runner: Runner) -> dict[int, Measures]:
     return {number: summarise(rows) for batch in measuring(runner) for number, rows in batch}
 
 
-def survey_for(runner: Runner, speakers: Speakers, fusion: Fusion) -> tuple[dict[int, Measures], Floats]:
-    """The same, and for each file the clues of its most promising window."""
+def _centres(speakers: Speakers) -> Floats:
     centres = speakers.models_of(DEFAULT_RECOGNIZER).get("centres", np.empty(0))
     if centres.shape != (len(speakers.names), background("embeddings").shape[1]):
         raise ModelError("the speakers' models are damaged: run rtmeta enroll again")
+    return centres
+
+
+def survey_for(
+    runner: Runner, speakers: Speakers, fusion: Fusion, excluded: Speakers | None = None
+) -> tuple[dict[int, Measures], Floats]:
+    """The same, and for each file the clues of its most promising window, if it can be one more like the `speakers`
+    than like anyone `excluded`."""
+    centres, rivals = _centres(speakers), _centres(excluded) if excluded else None
     measures, best = {}, np.zeros((len(runner.files), len(fusion.weights)), np.float32)
     centres_cohort = cohort_cosine(centres)
     for batch in measuring(runner):
@@ -68,6 +78,8 @@ def survey_for(runner: Runner, speakers: Speakers, fusion: Fusion) -> tuple[dict
         parts = np.array_split(windows, len(windows) // _WINDOWS_AT_ONCE + 1)
         found = np.concatenate([clues(part, centres, centres_cohort) for part in parts])
         priorities, first = found @ fusion.weights, 0
+        if rivals is not None:
+            priorities -= _RULED_OUT * ((windows[:, EMBEDDING:] @ rivals.T).max(axis=1) > found[:, 0])
         for number, rows in batch:
             measures[number] = summarise(rows)
             best[number] = found[first + priorities[first : first + len(rows)].argmax()]

@@ -1,8 +1,11 @@
 import csv
 import io
+import json
 from pathlib import Path
 
 import pytest
+
+from rtmeta.speakers import enroll
 
 pytestmark = pytest.mark.usefixtures("recordings")
 
@@ -28,3 +31,12 @@ def test_every_format_names_the_speakers(run_here):
 def test_a_bad_option_gets_one_line_for_all_files(run_here, options):
     status, output, complaints = run_here("segment", "talk.wav", "male.wav", *options)
     assert status and not output and len(complaints) == 1
+
+
+def test_enrolled_speakers_are_named_or_left_out(run_here):
+    enroll({"Agent A": "female.wav"}).save("agents.npz")
+    rttm = run_here("segment", "talk.wav", "--speakers", "agents.npz", "--rttm")[1].splitlines()
+    assert [line.split()[7] for line in rttm] == ["Agent_A", "speaker_2"]
+    assert json.loads(run_here("analyze", "talk.wav", "--exclude", "agents.npz", "--json")[1])["label"] == "male"
+    status, _, complaints = run_here("analyze", "talk.wav", "male.wav", "--exclude", "missing.npz")
+    assert status and len(complaints) == 1

@@ -31,8 +31,9 @@ def test_a_row_measures_the_channel_that_it_plays(tmp_path, voices):
 
     sound, cells = played(rank(call), tmp_path / "page.html")
     assert np.corrcoef(sound, him[32000:64000])[0, 1] > 0.99 and (cells["Channel"], cells["Time"]) == ("1", "0:04")
-    sound, cells = played(search(call, enroll({"her": alone})), tmp_path / "page.html")
-    assert np.corrcoef(sound, her[:32000])[0, 1] > 0.99 and cells["Channel"] == "0"
+    sound, cells = played(queue := search(call, enroll({"her": alone})), tmp_path / "page.html")
+    start = round(queue.entries[0].time_s * 8000)
+    assert start < 8000 and np.corrcoef(sound, her[start:][:32000])[0, 1] > 0.99 and cells["Channel"] == "0"
     assert cells["SNR, dB"] == f"{rank(alone).entries[0].measures.snr_db:.0f}"
 
 

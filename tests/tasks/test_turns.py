@@ -88,3 +88,16 @@ def test_any_timeline_is_whole_and_does_not_depend_on_the_blocks(engine, voices,
 def test_what_cannot_be_done_is_refused(voices, model, options, cause):
     with pytest.raises(rtmeta.OptionError, match=cause):
         rtmeta.Engine(model).segment(voices["male"], sample_rate=RATE, **options)
+
+
+def test_a_monitor_reports_each_change_and_decides_again(engine, talk, voices):
+    def events(samples, pieces):
+        monitor = engine.monitor(RATE)
+        return [event for piece in np.array_split(samples, pieces) for event in monitor.push(piece)] + monitor.finish()
+
+    heard = events(talk[0], 1)
+    starts_s = np.cumsum([len(voices[label]) for label in ("female", "male", "female")]) / RATE
+    assert [e.time_s for e in heard if e.type == "speaker_change"] == pytest.approx(starts_s.tolist(), abs=1)
+    assert [e.value for e in heard if e.type == "decision"] == ["female", "male"] * 2
+    assert events(talk[0], 333) == heard
+    assert "speaker_change" not in {event.type for event in events(np.tile(voices["male"], 3), 1)}

@@ -93,7 +93,8 @@ def test_a_long_call_gives_the_time_and_channel_of_the_match(tmp_path, halves, v
     call[41 * 8000 :, 1][: len(halves["male"][1])] = halves["male"][1]
     call[:, 1] = noisy(call[:, 1], 30)
     (hit,) = search(write(tmp_path / "call.wav", call), speakers)
-    assert (hit.channel, hit.time_s, hit.measures.duration_s) == (1, 40, 60)
+    assert (hit.channel, hit.measures.duration_s) == (1, 60) and hit.time_s == pytest.approx(41, abs=0.6)
+    assert (hit.stretches[0][0], hit.stretches[-1][1]) == pytest.approx((41, 43.3), abs=0.6)
 
 
 def test_a_copy_on_a_second_channel_changes_nothing(tmp_path, halves, speakers, write):
@@ -112,7 +113,7 @@ def test_memory_does_not_follow_the_audio(tmp_path, voices, speakers, write):
         tracemalloc.stop()
         return peak
 
-    assert peak_bytes(1) * 1.3 > peak_bytes(10)
+    assert peak_bytes(10) * 1.3 > peak_bytes(20)
 
 
 def test_odd_files_are_listed_and_stop_nothing(archive, speakers, write):

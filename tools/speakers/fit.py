@@ -8,17 +8,21 @@ import numpy as np
 from scipy.linalg import eigh
 
 from rtmeta.core.compiled import Floats
+from rtmeta.tasks.changes import ChangeThresholds
 from rtmeta.tasks.clustering import Clustering, choose, totals_by
 from rtmeta.tasks.turns import DEFAULT_MAX_SPEAKERS
 from rtmeta.tasks.voices import VOICE_SPACE_PATH, VoiceSpace
 from tools.recipes.corpus import Corpus, recipe_parser
+from tools.speakers.changes import score_changes
 from tools.speakers.conversations import conversations
-from tools.speakers.trials import SIZES, Trial, confused_share, hear
+from tools.speakers.trials import Trial, confused_share, hear, held_out
 
 _Setting = TypeVar("_Setting")
 _WINDOW_BLOCKS = 8
 _RIDGE, _EMPHASIS = 0.15, 0.2
 _MISCOUNT_LOSS = 0.05
+_NO_CHANGES = ChangeThresholds(np.inf, np.inf)
+_KNOWN_SHARE, _MOST_FALSE_CHANGES = 0.25, 0.85
 
 
 def _with_ridge(covariance: np.ndarray) -> np.ndarray:
@@ -53,27 +57,42 @@ def _best(settings: Sequence[_Setting], loss: Callable[[_Setting], float]) -> _S
 def tune_clustering(trials: Sequence[Trial], projection: Floats) -> Clustering:
     def confusion_given_count(clustering: Clustering) -> float:
         return np.mean(
-            [confused_share(t, t.blocks.speakers(VoiceSpace(projection, clustering), t.size)) for t in trials]
+            [
+                confused_share(t, t.blocks.speakers(VoiceSpace(projection, clustering, _NO_CHANGES), t.size))
+                for t in trials
+            ]
         )
 
-    first = _best([Clustering(20, cost, 0, 0) for cost in (1, 1.5, 2, 3)], confusion_given_count)
-    space = VoiceSpace(projection, first)
+    first = _best([Clustering(20, cost, 0, 0) for cost in (1.5, 2, 3)], confusion_given_count)
+    space = VoiceSpace(projection, first, _NO_CHANGES)
     runs = [(t, list(t.blocks.levels(space, most))) for t in trials for most in (max(2, t.size), DEFAULT_MAX_SPEAKERS)]
 
     def loss(clustering: Clustering) -> float:
         found = [(trial, choose(levels, clustering)) for trial, levels in runs]
         return np.mean([confused_share(t, each) + _MISCOUNT_LOSS * (each.max() + 1 != t.size) for t, each in found])
 
-    grid = product((0.1, 0.12, 0.14, 0.17, 0.2), (0.3, 0.45, 0.6, 0.8, 1, 1.25))
+    grid = product((0.08, 0.11, 0.14, 0.18), (0.6, 0.8, 1, 1.25, 1.5))
     return _best([first._replace(drift=drift, noise_s=noise_s) for drift, noise_s in grid], loss)
+
+
+def tune_changes(trials: Sequence[Trial], space: VoiceSpace) -> ChangeThresholds:
+    """The lowest thresholds, in a fixed ratio, that keep false changes under the limit."""
+    low, high = 0.4, 1.4
+    for _ in range(5):
+        middle = (low + high) / 2
+        figures = score_changes(trials, space._replace(changes=ChangeThresholds(middle, _KNOWN_SHARE * middle)))
+        print(f"{middle:.2f}: {figures}")
+        low, high = (middle, high) if figures.false_in_five_minutes > _MOST_FALSE_CHANGES else (low, middle)
+    return ChangeThresholds(high, _KNOWN_SHARE * high)
 
 
 def main() -> None:
     args = recipe_parser(__doc__).parse_args()
     corpus = Corpus(args.data, args.cache)
-    projection = fit_projection(hear(conversations(corpus, "train", [2] * 200, overlap_share=0)))
-    clustering = tune_clustering(hear(conversations(corpus, "dev", SIZES)), projection)
-    np.savez(VOICE_SPACE_PATH, projection=projection, clustering=clustering)
+    pairs = corpus.cached("pairs-train", lambda: list(conversations(corpus, "train", [2] * 200, overlap_share=0)))
+    projection, trials = fit_projection(hear(pairs)), hear(held_out(corpus, "dev"))
+    space = VoiceSpace(projection, tune_clustering(trials, projection), _NO_CHANGES)
+    np.savez(VOICE_SPACE_PATH, **space._replace(changes=tune_changes(trials, space))._asdict())
 
 
 if __name__ == "__main__":

@@ -12,9 +12,10 @@ from rtmeta.core.grid import HOP_S
 from rtmeta.core.resample import RATE_HZ
 from rtmeta.tasks.clustering import Numbers, totals_by
 from rtmeta.tasks.turns import Blocks
-from tools.speakers.conversations import Conversation
+from tools.recipes.corpus import Corpus
+from tools.speakers.conversations import Conversation, conversations
 
-SIZES = [2, 2, 1, 2, 3, 2, 1, 2, 4, 2] * 12
+_SIZES = [2, 2, 1, 2, 3, 2, 1, 2, 4, 2] * 12
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,10 @@ class Trial:
     @property
     def size(self) -> int:
         return self.alone_s.shape[1]
+
+
+def held_out(corpus: Corpus, split: str) -> list[Conversation]:
+    return corpus.cached(f"conversations-{split}", lambda: list(conversations(corpus, split, _SIZES)))
 
 
 def hear(conversations: Iterable[Conversation]) -> list[Trial]:

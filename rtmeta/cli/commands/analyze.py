@@ -24,6 +24,7 @@ def command(
     encoding: options.Encoding = None,
     min_confidence: options.MinConfidence = None,
     sampling_rate: Annotated[float | None, typer.Option(help="The largest share of frames to classify.")] = None,
+    exclude: options.Exclude = None,
     plot: Annotated[Path | None, typer.Option(help="Draw how one file was decided, to a PNG, SVG or PDF.")] = None,
     jobs: options.Jobs = None,
 ) -> None:
@@ -37,11 +38,14 @@ def command(
     kind, models = options.chosen_format(json=json, csv=csv), list(dict.fromkeys(model or [DEFAULT_MODEL]))
     if options.STDIN in paths and plot:
         raise OptionError("--plot needs a file, not a pipe")
+    if exclude and plot:
+        raise OptionError("--plot draws the whole file, so it does not go with --exclude")
     if plot:
         from rtmeta.reports.decision import plot_decisions  # A missing extra is reported before the work.
 
         check_output(plot, Kind.PLOT, [*paths, *models])
-    analyzer = Analyzer(models, rate, encoding, channel, downmix, min_confidence, sampling_rate)
+    analyzer = Analyzer(models, rate, encoding, channel, downmix, min_confidence, sampling_rate, exclude)
+    _ = analyzer.leave_out
     analyzer.engines[0].min_confidence(min_confidence)  # A bad option gets one line, not one per file.
     bytes_per_sample(encoding or "s16le")
 
@@ -53,7 +57,7 @@ def command(
     row_format = RowFormat(kind, files, models, labels)
 
     with quiet_libraries():
-        if files == [options.STDIN]:
+        if files == [options.STDIN] and not exclude:
             texts = (row_format.lines([row]) for row in analyzer.pipe())
         else:
             work = partial(analyzer.lines, row_format)

@@ -26,13 +26,16 @@ def command(
     ] = None,
     out: archives.Out = None,
     json: options.Json = False,
+    exclude: options.Exclude = None,
     recognizer: archives.Recognizer = "embedding",
     triage: Annotated[Kind, typer.Option(help="How files are chosen for the recogniser.")] = Kind.learned,
     fusion: Annotated[Path | None, typer.Option(help="Learned triage from rtmeta refit.")] = None,
     min_snr: archives.MinSnr = None,
     min_quality: archives.MinQuality = None,
     min_fast_score: Annotated[float | None, typer.Option(help="Discard files with at most this fast score.")] = None,
-    richness: Annotated[float, typer.Option(help="The share of files expected from enrolled speakers.")] = 0.1,
+    richness: Annotated[
+        float | None, typer.Option(help="The share of files expected from enrolled speakers: 0.03 each, up to 0.1.")
+    ] = None,
     seed: Annotated[int, typer.Option(min=0, help="For random triage.")] = 0,
     report: archives.Report = None,
     cache: archives.Cache = None,
@@ -58,6 +61,16 @@ def command(
     rule = Box(**thresholds) if thresholds else Fusion.load(fusion) if fusion else cast(Triage, triage.value)
     run = archives.plan_run(out, cache, no_cache, jobs, scheduler, rate, encoding)
     work = partial(
-        search, archive, speakers, keep=keep, triage=rule, recognizer=recognizer, richness=richness, seed=seed
+        search,
+        archive,
+        speakers,
+        keep=keep,
+        triage=rule,
+        recognizer=recognizer,
+        richness=richness,
+        seed=seed,
+        exclude=exclude,
     )
-    archives.deliver(work, run, out, report, [*archive, speakers, fusion, archives.recognizer_file(recognizer)], json)
+    archives.deliver(
+        work, run, out, report, [*archive, speakers, exclude, fusion, archives.recognizer_file(recognizer)], json
+    )

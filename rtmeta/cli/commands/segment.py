@@ -32,6 +32,9 @@ def command(
     max_speakers: Annotated[
         int | None, typer.Option(help="The most speakers on a channel, by default 8. It implies --diarize.")
     ] = None,
+    speakers: Annotated[
+        Path | None, typer.Option(help="Name these speakers: a file from rtmeta enroll. It implies --diarize.")
+    ] = None,
     out: Annotated[Path | None, typer.Option(help="Write to this file, in the format that its name implies.")] = None,
     plot: Annotated[Path | None, typer.Option(help="Also draw one file's timeline, to a PNG, SVG or PDF.")] = None,
     channel: options.Channel = None,
@@ -57,11 +60,11 @@ def command(
         from rtmeta.reports.timeline import plot_timeline
 
         plot_format(plot)
-        check_output(plot, Kind.PLOT, [*paths, model, out])
-    diarize = diarize or max_speakers is not None
-    maker = TimelineMaker(model, rate, encoding, channel, downmix, min_confidence, diarize, max_speakers)
+        check_output(plot, Kind.PLOT, [*paths, model, speakers, out])
+    diarize = diarize or max_speakers is not None or speakers is not None
+    maker = TimelineMaker(model, rate, encoding, channel, downmix, min_confidence, diarize, max_speakers, speakers)
     if diarize:
-        Diarizer(maker.engine.runner(RATE_HZ), max_speakers)
+        _ = Diarizer(maker.engine.runner(RATE_HZ), max_speakers), maker.segment
     maker.engine.min_confidence(min_confidence)
     bytes_per_sample(encoding or "s16le")
     batch = Batch(paths, jobs)
@@ -73,7 +76,7 @@ def command(
     )
 
     segments = None
-    with atomic_write(out, inputs=[*batch.files, model]) if out else nullcontext(sys.stdout) as file:
+    with atomic_write(out, inputs=[*batch.files, model, speakers]) if out else nullcontext(sys.stdout) as file:
         with quiet_libraries(), closing(batch.results(maker.timeline, [maker.engine], "Segmenting")) as results:
             for path, segments in chain.from_iterable(results):
                 file.write(timelines.lines(path, segments))

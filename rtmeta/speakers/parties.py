@@ -1,0 +1,74 @@
+"""Split a recording by who speaks, so that each party to a call is recognised apart from the others."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from rtmeta.audio.recording import Recording
+from rtmeta.core.compiled import Floats
+from rtmeta.core.resample import RATE_HZ
+from rtmeta.engine import default_engine
+from rtmeta.speakers.windows import WINDOW_S, Window, windows
+from rtmeta.tasks.turns import Diarizer
+
+Span = tuple[float, float]
+_PIECE_WINDOWS = 300 // WINDOW_S  # Most calls are one piece, and no recording takes more memory than one.
+_LEAST_PARTY_S = 1.0
+
+
+class Party(NamedTuple):
+    """One voice on one channel of one piece of a recording."""
+
+    channel: int
+    spans: list[Span]
+    """When it speaks: starts and ends, in seconds."""
+    windows: list[Window]
+    """Its turns end to end, cut for a recogniser. Each starts where its first sample was in the recording."""
+
+
+def party_of(samples: Floats, spans: Sequence[Span], channel: int, from_s: float = 0) -> Party | None:
+    """None if it says too little to recognise. `samples` begin at `from_s`, and the spans count from there."""
+    turns = [samples[round(start_s * RATE_HZ) : round(end_s * RATE_HZ)] for start_s, end_s in spans]
+    ends = np.cumsum([len(turn) for turn in turns])
+    if ends[-1] < _LEAST_PARTY_S * RATE_HZ:
+        return None
+    found, first = [], 0
+    for part in np.array_split(np.concatenate(turns, dtype=np.float32), max(1, round(ends[-1] / RATE_HZ / WINDOW_S))):
+        turn = int(np.searchsorted(ends, first, "right"))
+        start_s = from_s + spans[turn][0] + int(first - ends[turn] + len(turns[turn])) / RATE_HZ
+        found.append(Window(channel, round(start_s, 2), part))
+        first += len(part)
+    return Party(channel, [(from_s + start_s, from_s + end_s) for start_s, end_s in spans], found)
+
+
+def pieces(recording: Recording) -> Iterator[list[list[Window]]]:
+    """Five minutes at a time, as the windows of each channel."""
+    remaining, channels = windows(recording), recording.channels
+    while piece := list(islice(remaining, _PIECE_WINDOWS * channels)):
+        yield [piece[channel::channels] for channel in range(channels)]
+
+
+def diarized(piece: Sequence[Window]) -> list[Party]:
+    """The parties in one channel's windows."""
+    samples, diarizer = np.concatenate([window.samples for window in piece]), Diarizer(default_engine().runner(RATE_HZ))
+    diarizer.hear(samples)
+    spans: dict[int, list[Span]] = {}
+    for start_s, end_s, speaker in diarizer.turns().stretches:
+        spans.setdefault(speaker, []).append((start_s, end_s))
+    return list(filter(None, (party_of(samples, each, piece[0].channel, piece[0].start_s) for each in spans.values())))
+
+
+def _whole(piece: Iterable[Window]) -> list[Party]:
+    heard = [window for window in piece if window.samples.any()]  # Digital silence is nobody's.
+    if not heard:
+        return []
+    return [Party(heard[0].channel, [(heard[0].start_s, heard[-1].start_s + len(heard[-1].samples) / RATE_HZ)], heard)]
+
+
+def parties(recording: Recording) -> Iterator[Party]:
+    """A single window is one party, and so is sound too damaged to find turns in."""
+    for channels in pieces(recording):
+        for piece in channels:
+            yield from (len(piece) > 1 and diarized(piece)) or _whole(piece)

@@ -1,0 +1,76 @@
+"""Mono calls, on which an agent says most and the caller a few seconds."""
+
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import rtmeta
+import rtmeta.speakers
+from rtmeta.triage import Run, enroll, rank, search
+
+
+@pytest.fixture(scope="module")
+def office(tmp_path_factory, voices, write):
+    """The woman is the agent. The man calls, and speaks after the third of her six turns."""
+    folder = tmp_path_factory.mktemp("office")
+    agent, caller = voices["female"], voices["male"]
+    write(folder / "calls/call.wav", np.concatenate([*[agent] * 3, caller, *[agent] * 3]))
+    write(folder / "calls/agent.wav", np.tile(agent, 2))
+    write(folder / "calls/caller.wav", caller)
+    for name in ("agent", "caller"):
+        enroll({name: folder / f"calls/{name}.wav"}).save(folder / f"{name}.npz")
+    return folder
+
+
+def by_name(listing):
+    return {Path(entry.path).stem: entry for entry in listing}
+
+
+def test_a_few_seconds_of_a_call_score_like_a_short_file(office, voices):
+    hits = by_name(search(office / "calls", office / "caller.npz", keep=1))
+    assert hits["call"].probability > 0.5 > hits["agent"].probability
+    assert hits["call"].score > hits["caller"].score - 2.5
+    start_s, end_s = np.cumsum([3 * len(voices["female"]), len(voices["male"])]) / 8000
+    assert (hits["call"].stretches[0][0], hits["call"].stretches[-1][1]) == pytest.approx((start_s, end_s), abs=0.7)
+
+
+def test_a_search_leaves_out_the_excluded(office):
+    hits = by_name(search(office / "calls", office / "caller.npz", keep=1, exclude=office / "agent.npz"))
+    assert hits["agent"].status == "discarded" and "excluded" in hits["agent"].reason
+    assert hits["call"].probability > 0.5
+    with pytest.raises(rtmeta.OptionError, match="both searched for and excluded"):
+        search(office / "calls", office / "agent.npz", exclude=office / "agent.npz")
+
+
+def test_analyze_answers_for_the_other_party(office):
+    def label(name):
+        return rtmeta.speakers.analyze(office / f"calls/{name}.wav", exclude=office / "agent.npz").label
+
+    assert rtmeta.analyze(office / "calls/call.wav").label != "male"
+    assert list(map(label, ("call", "caller", "agent"))) == ["male", "male", "unknown"]
+
+
+def test_only_the_enrolled_are_named(office):
+    shares = rtmeta.speaking_shares(rtmeta.speakers.segment(office / "calls/call.wav", office / "agent.npz"))
+    assert [(share.speaker, share.label) for share in shares] == [("agent", "female"), ("speaker_2", "male")]
+
+
+def test_triage_counts_the_speakers(office):
+    counts = {name: choice.speakers for name, choice in by_name(rank(office / "calls")).items()}
+    assert counts == {"agent": 1, "call": 2, "caller": 1}
+
+
+def test_an_outdated_cache_says_so_and_loses_its_voiceprints(office, tmp_path):
+    run = Run(cache=tmp_path / "cache")
+    assert not rank(office / "calls", run=run).notes
+    with closing(sqlite3.connect(run.cache)) as database, database:
+        database.execute(
+            "UPDATE results SET job = 'measure 1 abc', rows = ? WHERE job LIKE 'measure%'", [b"old!" * 999]
+        )
+    again = rank(office / "calls", run=run)
+    assert "measured again: its 3 old" in again.notes[0] and again.costs[0].reused == 0
+    assert b"old!" not in run.cache.read_bytes()
+    assert rank(office / "calls", run=run).costs[0].reused == 3
