@@ -25,8 +25,8 @@ from tools.telephony.harness import ROOT
 SECTIONS = {
     section.__name__: section
     for section in (
-        *(recordings.peers, recordings.interfaces, recordings.formats, live.streams, live.protocols),
-        *(scaling.commands, scaling.cores, scaling.growth, scaling.memory, startup.startup),
+        *(recordings.peers, live.streams, live.protocols, recordings.interfaces, recordings.formats),
+        *(scaling.cores, scaling.memory, startup.startup),
     )
 }
 _PACKAGES = ("numpy", "numba", "onnxruntime", "soundfile", "praat-parselmouth", "silero-vad", "resemblyzer", "torch")

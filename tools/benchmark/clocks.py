@@ -7,7 +7,6 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Mapping
-from pathlib import Path
 from typing import NamedTuple
 
 from tools.telephony.harness import ROOT
@@ -50,11 +49,10 @@ def warm(work: Work, patience_s: float, cpu_clock: Callable[[], float] = time.pr
     return typical(lambda: once(work, cpu_clock), patience_s)
 
 
-def python(*arguments: object, stdin: Path = Path(os.devnull), env: Mapping[str, str] = {}) -> Cost:
+def python(*arguments: object, env: Mapping[str, str] = {}) -> Cost:
     """A whole run of the interpreter, with its start and its workers."""
     command = [sys.executable, "-S", "-c", _LAUNCHER, sys.executable, *map(str, arguments)]
-    with stdin.open("rb") as file:
-        done = subprocess.run(command, stdin=file, capture_output=True, text=True, cwd=ROOT, env={**os.environ, **env})
+    done = subprocess.run(command, input="", capture_output=True, text=True, cwd=ROOT, env={**os.environ, **env})
     if done.returncode:
         raise RuntimeError(f"{arguments} failed: {done.stderr}")
     return Cost(*json.loads(done.stdout))

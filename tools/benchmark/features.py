@@ -2,14 +2,14 @@
 
 import re
 from collections.abc import Callable
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import NamedTuple
 
 import soundfile
 
 from rtmeta import Engine, triage
-from rtmeta.audio.files import find_audio
+from rtmeta.audio.files import Source, find_audio, open_audio
 from rtmeta.audio.recording import BLOCK_FRAMES
 from rtmeta.bundled import BUNDLED_MODELS, model_path
 from tools.benchmark import clocks
@@ -40,14 +40,26 @@ def upload(server: Server, path: str | Path) -> None:
         raise RuntimeError(f"{path}: {reply}")
 
 
-def _each_file(work: Callable[[str], object]) -> Callable[[Path], object]:
+def read_frames(engine: Engine, source: Source, sample_rate: int | None = None) -> object:
+    """Columns are computed when they are first read."""
+    frames = engine.frames(source, sample_rate=sample_rate)
+    return frames.speech, frames.pitch_hz, frames.level_db, frames.music, frames.scores
+
+
+def _follow(engine: Engine, path: str) -> object:
+    with open_audio(path) as recording:
+        monitor = engine.monitor(recording.sample_rate)
+        return [monitor.push(block[:, 0]) for block in recording.blocks], monitor.finish()
+
+
+def each_file(work: Callable[[str], object]) -> Callable[[Path], object]:
     return lambda source: [work(path) for path in find_audio([source])]
 
 
 class Bench:
     def __init__(self, inputs: Inputs, scratch: Path) -> None:
         self.inputs, self.sizes, self.scratch = inputs, inputs.sizes, scratch
-        self.api, self.command, self.server = cache(self._api), cache(self.run_command), cache(self._server)
+        self.api, self.command, self.server = cache(self._api), cache(self._command), cache(self._server)
 
     @cached_property
     def engines(self) -> dict[str, Engine]:
@@ -57,16 +69,18 @@ class Bench:
     def features(self) -> dict[str, Feature]:
         engines, speakers, path = self.engines, triage.enroll(self.inputs.people()), self.scratch / "speakers.npz"
         speakers.save(path)
-        models = tuple(f"--model={name}" for name in engines)
+        default, models = engines["gender"], ("--model=gender", "--model=age")
         return {
-            DECODING: Feature(_each_file(decode)),
-            "analyze": Feature(_each_file(engines["gender"].analyze), ("analyze", "--json"), ()),
-            f"analyze, {len(engines)} models": Feature(
-                _each_file(lambda path: [engine.analyze(path) for engine in engines.values()]),
+            DECODING: Feature(each_file(decode)),
+            "analyze": Feature(each_file(default.analyze), ("analyze", "--json"), ()),
+            "analyze, gender and age": Feature(
+                each_file(lambda path: (default.analyze(path), engines["age"].analyze(path))),
                 ("analyze", "--json", *models),
-                models,
             ),
-            "segment": Feature(_each_file(engines["gender"].segment), ("segment", "--json"), None, False),
+            "frames": Feature(each_file(partial(read_frames, default)), ("frames",), command_takes_folders=False),
+            "events": Feature(each_file(partial(_follow, default)), ("events", "--json"), command_takes_folders=False),
+            "segment": Feature(each_file(default.segment), ("segment", "--json")),
+            "diarize": Feature(each_file(partial(default.segment, diarize=True)), ("segment", "--diarize", "--json")),
             "triage": Feature(triage.rank, ("triage", "--no-cache")),
             "search": Feature(
                 lambda source: triage.search(source, speakers), ("search", "--no-cache", "--speakers", path)
@@ -78,19 +92,19 @@ class Bench:
         call(self.inputs.file(CLIP_S))
         return clocks.typical(lambda: clocks.once(lambda: call(source)), self.sizes.patience_s)
 
-    def run_command(self, name: str, source: Path, jobs: int = 1) -> Cost | None:
+    def _command(self, name: str, source: Path) -> Cost | None:
         feature = self.features[name]
         if feature.command is None or (source.is_dir() and not feature.command_takes_folders):
             return None
         feature.call(self.inputs.file(CLIP_S))  # Leaves the compiled code on disk.
-        options = [f"--jobs={jobs}"] if feature.command_takes_folders else []
+        options = ["--jobs=1"] if feature.command_takes_folders else []
         return clocks.python("-m", "rtmeta", *feature.command, *options, source)
 
     def _server(self, name: str, source: Path) -> Cost | None:
         if (options := self.features[name].server_options) is None:
             return None
         with Server("--max-upload-mb=500", *options) as server:
-            send = _each_file(lambda path: upload(server, path))
+            send = each_file(lambda path: upload(server, path))
             send(self.inputs.file(CLIP_S))
             cost = clocks.typical(lambda: clocks.once(lambda: send(source), server.cpu_s), self.sizes.patience_s)
             (peak_kib,) = re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{server.process.pid}/status").read_text())

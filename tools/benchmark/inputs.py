@@ -40,9 +40,9 @@ class Sizes:
 
 
 FULL = Sizes(
-    speech_s=1200, medium_s=180, long_s=10_800, files=20_000, clips=40, speakers=35, live_calls=400, patience_s=0.3
+    speech_s=1200, medium_s=180, long_s=3600, files=4000, clips=40, speakers=35, live_calls=400, patience_s=0.3
 )
-QUICK = Sizes(speech_s=60, medium_s=10, long_s=600, files=200, clips=4, speakers=2, live_calls=50, patience_s=0.02)
+QUICK = Sizes(speech_s=60, medium_s=9, long_s=60, files=20, clips=2, speakers=2, live_calls=50, patience_s=0.02)
 
 
 class Inputs:

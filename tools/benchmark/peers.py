@@ -25,7 +25,7 @@ def _praat() -> Hear:
     return lambda samples, rate_hz: parselmouth.Sound(samples, rate_hz).to_pitch()
 
 
-def _resemblyzer() -> Hear:
+def _resemblyzer(**options: Any) -> Hear:
     import torch
 
     with warnings.catch_warnings(action="ignore"):  # It imports from SciPy by an old name.
@@ -33,7 +33,7 @@ def _resemblyzer() -> Hear:
 
     torch.set_num_threads(1)
     encoder = VoiceEncoder("cpu", verbose=False)
-    return lambda samples, rate_hz: encoder.embed_utterance(_widened(samples, rate_hz))
+    return lambda samples, rate_hz: encoder.embed_utterance(_widened(samples, rate_hz), **options)
 
 
 def _silero_batched() -> Hear:
@@ -51,28 +51,41 @@ def _silero_live() -> Hear:
     return lambda samples, rate_hz: model.audio_forward(torch.from_numpy(samples), rate_hz)
 
 
+def _diarizer() -> Hear:
+    from scipy.cluster.vq import kmeans2
+
+    detect, embed = _silero_batched(), _resemblyzer(return_partials=True)
+
+    def diarize(samples: NDArray[np.float32], rate_hz: int) -> object:
+        wide = _widened(samples, rate_hz)
+        _, windows, _ = embed(wide, _NETWORK_HZ)
+        return detect(wide, _NETWORK_HZ), kmeans2(windows, min(2, len(windows)), minit="points", seed=0)
+
+    return diarize
+
+
 def _widened(samples: NDArray[np.float32], rate_hz: int) -> Any:
     return samples if rate_hz == _NETWORK_HZ else soxr.resample(samples, rate_hz, _NETWORK_HZ)
 
 
 class Peer(NamedTuple):
     name: str
-    module: str
+    modules: str
     load: Callable[[], Hear]
 
     @property
     def is_installed(self) -> bool:
-        return importlib.util.find_spec(self.module) is not None
+        return all(map(importlib.util.find_spec, self.modules.split()))
 
     @property
     def title(self) -> str:
         return self.name if self.is_installed else f"{self.name} (not installed)"
 
 
-PEERS = (
-    Peer("python_speech_features, MFCCs alone", "python_speech_features", _mfcc),
-    Peer("Praat pitch", "parselmouth", _praat),
-    Peer("Silero VAD, batched", "silero_vad", _silero_batched),
-    Peer("Resemblyzer", "resemblyzer", _resemblyzer),
-)
+MFCC = Peer("python_speech_features, MFCCs alone", "python_speech_features", _mfcc)
+PRAAT = Peer("Praat pitch", "parselmouth", _praat)
+SILERO = Peer("Silero VAD, batched", "silero_vad", _silero_batched)
+RESEMBLYZER = Peer("Resemblyzer", "resemblyzer webrtcvad librosa", _resemblyzer)
+DIARIZER = Peer("Silero VAD, Resemblyzer and k-means", f"{SILERO.modules} {RESEMBLYZER.modules}", _diarizer)
+PEERS = (MFCC, PRAAT, SILERO, RESEMBLYZER)
 LIVE_PEER = Peer("Silero VAD, 32 ms chunks", "silero_vad", _silero_live)

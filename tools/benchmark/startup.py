@@ -1,4 +1,4 @@
-"""The table on the wait for a first answer."""
+"""The table on the latency of a first answer."""
 
 from functools import partial
 
@@ -21,11 +21,9 @@ def startup(bench: Bench) -> str:
     clip, rows = bench.inputs.file(CLIP_S), list[list[Cell]]()
     bench.engines["gender"].analyze(clip)  # Leaves the compiled code on disk.
     trials = {
-        "`import rtmeta`": partial(clocks.python, "-c", "import rtmeta"),
         "`rtmeta --help`": partial(clocks.python, "-m", "rtmeta", "--help"),
         "`rtmeta.analyze(FILE)`": partial(clocks.python, "-c", _ANALYZE, clip),
         "`rtmeta analyze FILE`": partial(clocks.python, "-m", "rtmeta", "analyze", clip),
-        "`rtmeta analyze -`": partial(clocks.python, "-m", "rtmeta", "analyze", "-", stdin=clip),
     }
     for name, trial in trials.items():
         cost = clocks.typical(trial, 3 * bench.sizes.patience_s)

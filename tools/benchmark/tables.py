@@ -18,10 +18,6 @@ def duration(seconds: float) -> str:
     return f"{seconds * 1000:g} ms" if seconds < 0.2 else f"{seconds / size:g} {unit}"
 
 
-def verdict(value: float, is_met: bool) -> str:
-    return number(value) if is_met else f"**{number(value)}, missed**"
-
-
 def table(header: Sequence[str], rows: Iterable[Sequence[Cell]]) -> str:
     lines = ["| " + " | ".join(map(_text, row)) + " |" for row in (header, *rows)]
     return "\n".join([lines[0], "|---" + "|--:" * (len(header) - 1) + "|", *lines[1:]])
