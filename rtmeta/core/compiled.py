@@ -18,6 +18,7 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 # Sums may be reordered, so that loops vectorise; NaN and infinity keep their meaning, so that we can refuse them.
 # Without inlining, a kernel fresh from the compiler and one from the cache round differently.
 _OPTIONS = {"fastmath": {"reassoc", "contract", "nsz", "arcp"}, "error_model": "numpy", "forceinline": True}
+_OPTIONS["no_cfunc_wrapper"] = True  # It is one more copy to compile, and nothing calls a kernel from C.
 
 
 @cache

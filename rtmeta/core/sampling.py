@@ -133,9 +133,10 @@ def select(signal: Floats, hops: int, settings: Doubles, state: Doubles, marks: 
     rate, max_power_diff, min_rise, decay, silence_c0, hold, hangover = settings
     frame, reference, floor, last_near, last_kept, credit, last_fit, last_c0 = state[:_KEPT]
     if hops == 1:
-        powers, centre = frame_powers(signal, len(marks), HOP_SAMPLES), FRAME_SAMPLES // 2
+        first, count, step, centre = 0, len(marks), HOP_SAMPLES, FRAME_SAMPLES // 2
     else:
-        powers, centre = frame_powers(signal[PAIR_OFFSET:], 2 * len(marks), PAIR_OFFSET), PAIR_OFFSET
+        first, count, step, centre = PAIR_OFFSET, 2 * len(marks), PAIR_OFFSET, PAIR_OFFSET
+    powers = frame_powers(signal[first:], count, step)  # One call, since each constant step would be compiled apart.
     kept, lead = 0, 1 + centre - _LEVEL_SAMPLES // 2
     for row in range(len(marks)):
         power = powers[row] if hops == 1 else (powers[2 * row] + powers[2 * row + 1]) * np.float32(0.5)
