@@ -6,7 +6,7 @@ COPY models /src/models
 RUN pip install --no-cache-dir '/src[server]' && rm -r /src && useradd --create-home --uid 10001 rtmeta
 USER 10001
 # Compile now, so that a container starts sooner.
-RUN python -c "import rtmeta, rtmeta.warmup; rtmeta.warmup.warm_up(rtmeta.Engine())"
+RUN rtmeta warmup
 # The server refuses this address without RTMETA_TOKEN.
 ENV RTMETA_HOST=0.0.0.0
 EXPOSE 8080

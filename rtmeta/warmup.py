@@ -1,11 +1,20 @@
 """Compile ahead of the first call: a pause of seconds inside an event loop would stall every other one."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from rtmeta.core.pcm import BYTES_PER_SAMPLE
+from rtmeta.core.resample import RATE_HZ
 from rtmeta.engine import Engine, default_engine
+from rtmeta.tasks.clustering import Clustering, levels
 
 _warmed: set[str] = set()  # Kinds of features: models of one kind run the same compiled code.
+
+
+def _bursts(rate_hz: int, length_s: int) -> NDArray[np.int16]:
+    """Of noise, three a second."""
+    envelope = np.sin(np.linspace(0, 3 * np.pi * length_s, rate_hz * length_s)) ** 4
+    return (np.random.default_rng(0).normal(0, 3000, len(envelope)) * envelope).astype("<i2")
 
 
 def warm_up(engine: Engine) -> None:
@@ -15,8 +24,7 @@ def warm_up(engine: Engine) -> None:
     if engine.model.spec.near_column < 0 and engine is not default_engine():
         warm_up(default_engine())  # It tells distance for the others.
     for rate_hz in (8000, 16000, 44100):
-        envelope = np.sin(np.linspace(0, 3 * np.pi, rate_hz)) ** 4
-        noise = (np.random.default_rng(0).normal(0, 3000, rate_hz) * envelope).astype("<i2")
+        noise = _bursts(rate_hz, 1)
         for encoding in BYTES_PER_SAMPLE:
             stream = engine.stream(rate_hz, encoding)
             stream.push((noise.astype("<f4") / 32768 if encoding == "f32le" else noise).tobytes())
@@ -32,3 +40,11 @@ def warm_up(engine: Engine) -> None:
     monitor.finish()
     engine.analyze_channels(noise, sample_rate=rate_hz)  # Recordings are checked in ways that streams are not.
     _warmed.add(engine.model.spec.features)
+
+
+def warm_up_recordings(engine: Engine) -> None:
+    """What live calls do not need: timelines, a channel that leaks into another, and diarization."""
+    noise = _bursts(RATE_HZ, 6)
+    engine.segment(np.stack([noise, np.roll(noise, RATE_HZ // 10) // 30]), sample_rate=RATE_HZ)
+    # Noise is not speech, so it would never reach the clustering.
+    next(levels(np.eye(2, dtype=np.float32), np.ones(2), np.ones(2), 1, Clustering(1.0, 1.0, 1.0, 1.0)))

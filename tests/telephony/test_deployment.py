@@ -47,9 +47,9 @@ def test_the_units_command_hears_a_call_and_stops_cleanly(start_server):
 
 
 def test_the_images_commands_run(start_server):
-    steps = dict(re.findall(r"^(RUN python -c|ENV|HEALTHCHECK|ENTRYPOINT) (.*)", DOCKERFILE, re.M))
+    steps = dict(re.findall(r"^(RUN rtmeta|ENV|HEALTHCHECK|ENTRYPOINT) (.*)", DOCKERFILE, re.M))
     assert all((ROOT / name).exists() for line in re.findall("^COPY (.*) /", DOCKERFILE, re.M) for name in line.split())
-    subprocess.run([sys.executable, "-c", *shlex.split(steps["RUN python -c"])], check=True)
+    subprocess.run([sys.executable, "-m", "rtmeta", *shlex.split(steps["RUN rtmeta"])], check=True)
     entry_point, port = json.loads(steps["ENTRYPOINT"]), {"RTMETA_PORT": str(free_port())}
     with pytest.raises(RuntimeError, match="set --token or RTMETA_TOKEN"):
         start_server(program=entry_point, env=dict([steps["ENV"].split("=")]))
