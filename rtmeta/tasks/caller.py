@@ -23,12 +23,18 @@ from rtmeta.tasks.votes import Evidence
 
 # The floor rises by `_DISTANT_DB` as a voice's nearness falls from `_NEAR` to `_DISTANT`.
 _NEAR, _DISTANT, _DISTANT_DB, _HYSTERESIS_DB = 0.95, 0.6, 16.0, 2.0
-_CREST_DB = 10.0  # from a voice's level to its loudest row
+_MEASURE_OTHER_EVERY_S, _MEASURE_CALLER_EVERY_S = 0.4, 2.0  # for a model that cannot tell distance itself
 _OVER_OTHER_DB, _OVER_CALLER_DB, _UNDER_DB = 12.0, 16.0, 15.0  # A row this far from a voice's level is not that voice.
 _SYLLABLE_S, _TAIL_S = 0.2, 0.4  # A soft sound that short may be the start of a word, or that soon after one, its end.
 _MEMORY_S = 1.5  # of speech, for the running means
 _HOLD_PER_SPEECH_S, _MAX_HOLD_S = 10, 5.0  # A silent voice is forgotten, and a bang sooner than a sentence.
-_SPEECH_S, _POWER, _NEARNESS, _LAST_S, _IS_CALLER, _FAINT_S, _IS_MUTING = range(7)
+_SPEECH_S, _POWER, _NEARNESS, _LAST_S, _MEASURED_S, _IS_CALLER, _FAINT_S, _IS_MUTING = range(8)
+
+
+@brief_kernel
+def _is_present(voice: Doubles, min_level_db: float, was_caller: bool) -> bool:
+    distance = min(max((_NEAR - voice[_NEARNESS]) / (_NEAR - _DISTANT), 0), 1)
+    return bool(voice[_POWER] >= 10 ** ((min_level_db + _DISTANT_DB * distance - _HYSTERESIS_DB * was_caller) / 10))
 
 
 @brief_kernel
@@ -38,7 +44,6 @@ def _mute_others(
     first_count: int,
     speech: int,
     near: int,
-    nearness: float,
     min_level_db: float,
     voice: Doubles,
 ) -> int:
@@ -59,18 +64,15 @@ def _mute_others(
         if is_forgotten or rise_db > (_OVER_CALLER_DB if was_caller else _OVER_OTHER_DB):
             if was_caller and not is_forgotten and voice[_SPEECH_S] >= _SYLLABLE_S:
                 new_from = row
-            voice[_SPEECH_S], was_caller = 0, False
+            voice[_SPEECH_S], voice[_NEARNESS], voice[_MEASURED_S], was_caller = 0, 1, -np.inf, False
         if rise_db < -_UNDER_DB:
             is_caller = was_caller and time_s - voice[_LAST_S] <= _TAIL_S
         else:
             voice[_SPEECH_S], voice[_LAST_S] = min(voice[_SPEECH_S] + span_s, _MEMORY_S), time_s
-            if near >= 0:
-                nearness = 1 / (1 + np.exp(-outputs[near]))
             voice[_POWER] += (power - voice[_POWER]) * span_s / voice[_SPEECH_S]
-            voice[_NEARNESS] += (nearness - voice[_NEARNESS]) * span_s / voice[_SPEECH_S]
-            distance = min(max((_NEAR - voice[_NEARNESS]) / (_NEAR - _DISTANT), 0), 1)
-            floor_db = min_level_db + _DISTANT_DB * distance - _HYSTERESIS_DB * was_caller
-            voice[_IS_CALLER] = is_caller = voice[_POWER] >= 10 ** (floor_db / 10)
+            if near >= 0:
+                voice[_NEARNESS] += (1 / (1 + np.exp(-outputs[near])) - voice[_NEARNESS]) * span_s / voice[_SPEECH_S]
+            voice[_IS_CALLER] = is_caller = _is_present(voice, min_level_db, was_caller)
             if was_caller and not is_caller and voice[_SPEECH_S] < _MEMORY_S:
                 new_from = row
         if not is_caller:
@@ -139,7 +141,6 @@ class Caller:
         echo_rows = self._prompt.mute_echo(frames, self._start_s) if self._prompt else 0
         if self._timing is not None:
             echo_rows += self._timing.mute_echo(frames, self._start_s)
-        nearness = self._measure_nearness(frames, self._meter) if self._meter else 1.0
         if not len(frames.logits):
             return frames
         if self.min_level_db == -math.inf:  # Every voice is the caller's.
@@ -147,9 +148,9 @@ class Caller:
                 self.runner.forget()
             return frames
         columns, last_s = (frames.spec.speech_column, frames.spec.near_column), voice[_LAST_S]
-        row = _mute_others(
-            frames.marks, frames.logits, frames.first_count, *columns, nearness, self.min_level_db, voice
-        )
+        row = _mute_others(frames.marks, frames.logits, frames.first_count, *columns, self.min_level_db, voice)
+        if self._meter and voice[_LAST_S] > last_s and self._is_found_distant(self._meter):
+            frames, row = frames.muted(np.ones(len(frames), bool)), len(frames)
         if row >= 0:
             self.new_from = row
         # The network's memory of another voice would colour the caller's first words. One that tells distance needs
@@ -170,14 +171,21 @@ class Caller:
             evidence.add(frames[self.new_from :])
         return frames, evidence
 
-    def _measure_nearness(self, frames: Frames, meter: DistanceMeter) -> float:
-        """Only at levels where it matters."""
-        floor, sure = 10 ** (self.min_level_db / 10), 10 ** ((self.min_level_db + _DISTANT_DB) / 10)
-        is_in_doubt = len(frames.logits) and not (self._voice[_IS_CALLER] and self._voice[_POWER] > sure)
-        if is_in_doubt and floor < frames.marks["band_power"].max(initial=0) < sure * 10 ** (_CREST_DB / 10):
-            meter.measure()
-        meter.skip()
-        return meter.near
+    def _is_found_distant(self, meter: DistanceMeter) -> bool:
+        """Whether a voice that passed for the caller is not. It is measured only at levels where that matters."""
+        speech_s, power, _, last_s, measured_s, is_caller = self._voice[:_FAINT_S].tolist()
+        is_due = last_s - measured_s >= (_MEASURE_CALLER_EVERY_S if is_caller else _MEASURE_OTHER_EVERY_S)
+        is_long_enough = speech_s >= self.runner.head.stopping.min_speech_s / 2
+        if not (
+            is_due and is_long_enough and 0 <= 10 * math.log10(power) - self.min_level_db < _DISTANT_DB - _HYSTERESIS_DB
+        ):
+            return False
+        voice = self._voice
+        voice[_NEARNESS], voice[_MEASURED_S] = meter.measure(), last_s
+        if not is_caller or _is_present(voice, self.min_level_db, False):
+            return False
+        voice[_IS_CALLER], voice[_FAINT_S] = False, voice[_FAINT_S] + speech_s
+        return True
 
     def push_prompt(self, chunk: Chunk, encoding: str, sample_rate: int, waiting: int) -> None:
         if self._prompt is None:

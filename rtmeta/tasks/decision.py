@@ -13,7 +13,7 @@ from rtmeta.core.spec import Head
 from rtmeta.tasks.levels import RecordingEvidence
 from rtmeta.tasks.votes import Evidence
 
-_CHECK_GAP_PER_SPEECH_S = 0.2
+_CHECK_GAP_PER_SPEECH_S = 0.4
 _WORD_SHARE = 0.5  # of `min_speech_s`: what is enough once the speech has ended
 _END_OF_SPEECH_S = 0.24
 

@@ -1,13 +1,25 @@
 """For a model that cannot tell a near voice from a distant one, the default model does."""
 
+from collections import deque
 from functools import cache
 
 import numpy as np
 
 from rtmeta.bundled import DEFAULT_MODEL, load_model
-from rtmeta.core.compiled import Floats
+from rtmeta.core.compiled import Floats, brief_kernel
 from rtmeta.core.model import Model
 from rtmeta.core.runner import Runner
+
+_WINDOW_S = 0.6
+
+
+@brief_kernel
+def _mean_nearness(logits: Floats, speech: int, near: int) -> float:
+    total, count = 0.0, 0
+    for row in range(len(logits)):
+        if logits[row, speech] >= 0:
+            total, count = total + 1 / (1 + np.exp(-logits[row, near])), count + 1
+    return total / max(1, count)
 
 
 @cache
@@ -16,27 +28,22 @@ def _model() -> Model:
 
 
 class DistanceMeter:
-    """It runs the network only on the stretches that it is asked about."""
+    """It holds the last moments of audio, and runs the network on them only when asked."""
 
     def __init__(self, sample_rate: int) -> None:
-        self.near = 1.0
-        """The mean of `Frames.near` over the speech that was last measured."""
-        self._sample_rate = sample_rate
-        self._runner: Runner | None = None
-        self._waiting: list[Floats] = []
+        self._sample_rate, self._size = sample_rate, round(_WINDOW_S * sample_rate)
+        self._blocks: deque[Floats] = deque()
+        self._held = 0
 
     def push(self, samples: Floats) -> None:
-        self._waiting.append(samples)
+        self._blocks.append(samples)
+        self._held += len(samples)
+        while self._held - len(self._blocks[0]) >= self._size:
+            self._held -= len(self._blocks.popleft())
 
-    def skip(self) -> None:
-        self._waiting.clear()
-
-    def measure(self) -> None:
-        if self._runner is None:
-            spec = _model().spec
-            self._runner = Runner(_model(), spec.heads[0], spec.sampling, self._sample_rate)
-        while self._waiting:
-            self._runner.push(self._waiting.pop(0))
-        frames = self._runner.pull()
-        if len(near := frames.near[frames.speech >= 0.5]):
-            self.near = float(np.mean(near))
+    def measure(self) -> float:
+        """The mean of `Frames.near` over the speech in them; 0 if there is none."""
+        spec = _model().spec
+        runner = Runner(_model(), spec.heads[0], spec.sampling, self._sample_rate)
+        logits = runner.process(np.concatenate(self._blocks)[-self._size :]).logits
+        return _mean_nearness(logits, spec.speech_column, spec.near_column)

@@ -16,7 +16,8 @@ from rtmeta.tasks.decision import StoppingRule, decide
 from rtmeta.tasks.votes import Evidence, Trace
 
 _PACKETS_PER_S = 50  # Checks fall on the 20 ms grid of telephone packets, so that none waits for the next.
-_MOST_ROW_S = 1e6  # Single frames are thinned, so one may stand for any amount of speech.
+_MAX_WAIT_S = 0.7
+_ONSET_S = 0.06  # Of the sound before a first word, about this much passes PowerDiff and is not speech.
 
 
 class Stream:
@@ -41,13 +42,16 @@ class Stream:
         self.on_rows: Callable[[Frames], object] | None = None
         """Called with every batch of rows, the skipped ones too."""
         hops = self._caller.runner.model.spec.hops
-        self._row_s = hops * HOP_S if hops > 1 else _MOST_ROW_S
+        self._row_s = hops * HOP_S * (hops > 1)  # Single frames are thinned, so their count tells nothing.
+        self._floor_energy = 10 ** (self._caller.min_level_db / 10) * self._row_s * sample_rate  # of one row
+        self._least_speech_s = min(self._caller.runner.head.stopping.min_speech_s, rule.max_speech_s) - 1e-6
         self._start()
 
     def _start(self) -> None:
         self._runner = self._caller.runner
         self._evidence = Evidence(self._runner.head)
         self._decision: Decision | None = None
+        self._waiting_s = self._weighed_at_s = 0.0  # The first is the audible sound that the network has yet to hear.
         self._plan_check()
 
     def push(self, chunk: Chunk) -> Decision | None:
@@ -95,13 +99,17 @@ class Stream:
         self._caller.set_prompt_playing(is_playing, self._buffer.waiting)
 
     def _check(self, samples: Floats) -> Reason | None:
-        """Calling the network costs more than its rows do, so it waits while a sound is too young to settle."""
+        """The network costs more by the call than by the row, so it waits out a sound too young or faint to settle."""
         runner, rule, rows_before = self._runner, self._rule, self._runner.rows_waiting
         self._hear(samples)
-        most_speech_s = self._evidence.speech_s + runner.rows_waiting * self._row_s
-        is_early = most_speech_s < min(runner.head.stopping.min_speech_s, rule.max_speech_s) - 1e-6
-        if is_early and runner.rows_waiting > rows_before and not rule.reason_to_stop(self._evidence, runner.time_s):
-            return None
+        if self._row_s:
+            new_s = (runner.rows_waiting - rows_before) * self._row_s * (samples @ samples >= self._floor_energy)
+            self._waiting_s += new_s
+            is_young = (self._evidence.speech_s or -_ONSET_S) + self._waiting_s < self._least_speech_s
+            may_wait = (is_young and new_s) or not (self._waiting_s or self._evidence.speech_s)
+            is_recent = runner.time_s - self._weighed_at_s < _MAX_WAIT_S
+            if may_wait and is_recent and not rule.reason_to_stop(self._evidence, runner.time_s):
+                return None
         self._weigh()
         return rule.reason_to_stop(self._evidence, runner.time_s)
 
@@ -114,6 +122,7 @@ class Stream:
             raise
 
     def _weigh(self) -> None:
+        self._waiting_s, self._weighed_at_s = 0.0, self._runner.time_s
         frames, self._evidence = self._caller.add_to(self._evidence)
         if self.on_rows is not None:
             self.on_rows(frames)
@@ -125,7 +134,7 @@ class Stream:
 
     def _plan_check(self) -> None:
         heard, rate = self._runner.samples_heard, self._sample_rate
-        gap_s = self._rule.next_check_in_s(self._evidence, heard / rate, self._runner.rows_waiting * self._row_s)
+        gap_s = self._rule.next_check_in_s(self._evidence, heard / rate, self._waiting_s)
         packets = heard * _PACKETS_PER_S // rate + max(1, math.ceil(gap_s * _PACKETS_PER_S - 1e-6))
         self._buffer.expect(-(-packets * rate // _PACKETS_PER_S) - heard)
 
