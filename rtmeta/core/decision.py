@@ -5,7 +5,7 @@ from typing import Literal
 
 UNKNOWN = "unknown"
 DEFAULT_MAX_SPEECH_S = 3.0
-DEFAULT_MIN_LEVEL_DB = -46.0
+DEFAULT_MIN_LEVEL_DB = -44.0
 Reason = Literal["plateau", "deadline", "end", "no_speech", "faint"]
 
 

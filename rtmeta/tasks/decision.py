@@ -19,8 +19,7 @@ _END_OF_SPEECH_S = 0.24
 
 
 def is_a_word(head: Head, speech_s: float) -> bool:
-    """A head that does not weigh its rows takes a knock for a word, and so needs more."""
-    return speech_s >= head.stopping.min_speech_s * (_WORD_SHARE if head.is_weighted else 1) - 1e-6
+    return speech_s >= head.stopping.min_speech_s * _WORD_SHARE - 1e-6
 
 
 def choose_label(head: Head, scores: list[float], speech_s: float, min_confidence: float) -> str:

@@ -103,7 +103,7 @@ class Stream:
         runner, rule, rows_before = self._runner, self._rule, self._runner.rows_waiting
         self._hear(samples)
         if self._row_s:
-            new_s = (runner.rows_waiting - rows_before) * self._row_s * (samples @ samples >= self._floor_energy)
+            new_s = (runner.rows_waiting - rows_before) * self._row_s * bool(samples @ samples >= self._floor_energy)
             self._waiting_s += new_s
             is_young = (self._evidence.speech_s or -_ONSET_S) + self._waiting_s < self._least_speech_s
             may_wait = (is_young and new_s) or not (self._waiting_s or self._evidence.speech_s)

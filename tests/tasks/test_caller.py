@@ -160,7 +160,7 @@ def test_only_the_timing_of_a_prompt(engine, voices, echo_db, onset_s, by_s):
 
 @pytest.mark.parametrize("label", OTHER)
 def test_one_word_is_decided_when_it_ends(engine, voices, label):
-    voice, size = voices[label], round(8000 * max(0.3, 1.5 * engine.head.stopping.min_speech_s))
+    voice, size = voices[label], round(8000 * max(0.3, 1.2 * engine.head.stopping.min_speech_s))
     start = np.convolve(np.abs(voice), np.ones(size), "valid").argmax()
     decision = answer(engine.stream(min_confidence=0.6), placed(at_level(voice[start:][:size], -22), 1))
     assert decision.label == label
