@@ -1,61 +1,54 @@
-"""Hand the hint to a speech recogniser while it is still listening.
+"""A front end for a speech recogniser: cut utterances where speech starts and ends, and pass the hint with each.
 
     pip install pocketsphinx
     python examples/asr_hint.py examples/clips/female.wav
 
-The hint chooses pocketsphinx's frequency warp (vocal tract length normalisation). It comes so early that the
-recogniser can start again on the few packets so far, and catch up at once. This shows the hand-over; whether a warp
-helps your recogniser is for you to measure.
+The hint chooses pocketsphinx's frequency warp (vocal tract length normalisation). This shows the hand-over: the warp
+has not been shown to lower the word error, so measure it on your own recogniser.
 """
 
-import asyncio
 import sys
-from collections.abc import AsyncIterator
+from collections.abc import Iterator
 
 import numpy as np
+import soxr
 from pocketsphinx import Decoder
 
+import rtmeta
 from rtmeta.audio.files import read_audio
-from rtmeta.integrations.tap import Tap
 
-RATE_HZ, PACKET_S = 16000, 0.02
+MODEL_RATE_HZ, PACKET_S, MARGIN_S = 16000, 0.02, 0.3
 WARPS = {"female": "1.05", "male": "0.95"}
 
 
-async def live_audio(path: str) -> AsyncIterator[bytes]:
-    """A recording, paced like a call."""
-    samples, rate_hz = read_audio(path)
-    if rate_hz != RATE_HZ:
-        sys.exit(f"pocketsphinx's model needs {RATE_HZ} Hz, and {path} has {rate_hz}")
-    pcm, step = (32767 * samples[:, 0].clip(-1, 1)).astype(np.int16), round(RATE_HZ * PACKET_S)
-    for start in range(0, len(pcm), step):
-        await asyncio.sleep(PACKET_S)
-        yield pcm[start : start + step].tobytes()
+def utterances(samples: np.ndarray, rate_hz: int) -> Iterator[tuple[float, np.ndarray, str]]:
+    """The start, the audio and the hint of each, as soon as it has ended."""
+    monitor, step, start_s = rtmeta.Engine().monitor(rate_hz, min_silence_s=0.5), round(rate_hz * PACKET_S), 0.0
+    for at in range(0, len(samples) + step, step):
+        for event in monitor.push(samples[at : at + step]) if at < len(samples) else monitor.finish():
+            if event.type == "speech_start":
+                start_s = max(0.0, event.time_s - MARGIN_S)
+            elif event.type == "speech_end":
+                audio = samples[round(start_s * rate_hz) : round((event.time_s + MARGIN_S) * rate_hz)]
+                yield start_s, audio, monitor.current.label
 
 
-def start_again(recogniser: Decoder, warp: str, heard: bytes) -> None:
-    recogniser.end_utt()
-    recogniser.config["warp_params"] = warp
+def recognise(recogniser: Decoder, audio: np.ndarray, rate_hz: int, hint: str) -> str:
+    recogniser.config["warp_params"] = WARPS.get(hint, "1.0")
     recogniser.reinit_feat()
+    pcm = (32767 * soxr.resample(audio, rate_hz, MODEL_RATE_HZ).clip(-1, 1)).astype(np.int16)
     recogniser.start_utt()
-    recogniser.process_raw(heard)
-
-
-async def main(path: str) -> None:
-    recogniser, before_hint = Decoder(samprate=RATE_HZ, loglevel="ERROR"), bytearray()
-    recogniser.start_utt()
-    has_hint = False
-    async for packet, hint in Tap().pass_through(live_audio(path), sample_rate=RATE_HZ):
-        recogniser.process_raw(packet)
-        if not has_hint:
-            before_hint += packet
-            if has_hint := hint is not None:
-                print(f"hint at {hint.time_s:.2f} s: {hint.label}")
-                if hint.label in WARPS:
-                    start_again(recogniser, WARPS[hint.label], bytes(before_hint))
+    recogniser.process_raw(pcm.tobytes(), full_utt=True)
     recogniser.end_utt()
-    print("heard:", hypothesis.hypstr if (hypothesis := recogniser.hyp()) else "")
+    return hypothesis.hypstr if (hypothesis := recogniser.hyp()) else ""
+
+
+def main(path: str) -> None:
+    samples, rate_hz = read_audio(path)
+    recogniser = Decoder(samprate=MODEL_RATE_HZ, loglevel="ERROR")
+    for start_s, audio, hint in utterances(samples[:, 0], rate_hz):
+        print(f"{start_s:.2f} s, {hint}: {recognise(recogniser, audio, rate_hz, hint)}")
 
 
 if __name__ == "__main__":
-    asyncio.run(main(sys.argv[1]))
+    main(sys.argv[1])

@@ -1,9 +1,10 @@
 import asyncio
-import subprocess
-import sys
+import runpy
 
 import numpy as np
 import pytest
+import soundfile
+import soxr
 
 import rtmeta
 from rtmeta.integrations.tap import Tap
@@ -83,11 +84,13 @@ def test_the_documented_helper():
     assert (fed, hints) == (chunks, ["male"])
 
 
-def test_the_recogniser_gets_its_hint_while_it_listens():
+def test_the_recogniser_gets_each_utterance_with_its_hint():
     pytest.importorskip("pocketsphinx")
-    done = subprocess.run([sys.executable, ROOT / "examples/asr_hint.py", clip("male")], capture_output=True, text=True)
-    hint, heard = done.stdout.splitlines()
-    assert hint.endswith(": male")
-    assert float(hint.split()[2]) < 3
-    assert "good morning" in heard
-    assert "appointment" in heard
+    example = runpy.run_path(ROOT / "examples/asr_hint.py")
+    samples, rate_hz = soundfile.read(clip("male"), dtype="float32")
+    twice = np.tile(np.pad(samples, (0, 2 * rate_hz)), 2)
+    (first_s, audio, hint), *_, (last_s, _, _) = example["utterances"](soxr.resample(twice, rate_hz, 8000), 8000)
+    assert (first_s < 1, last_s > 6, hint) == (True, True, "male")
+    recogniser = example["Decoder"](samprate=16000, loglevel="ERROR")
+    assert example["recognise"](recogniser, audio, 8000, hint)
+    assert "good morning" in example["recognise"](recogniser, samples[: 2 * rate_hz], rate_hz, hint)
