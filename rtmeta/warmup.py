@@ -14,7 +14,8 @@ _warmed: set[str] = set()  # Kinds of features: models of one kind run the same 
 def _bursts(rate_hz: int, length_s: int) -> NDArray[np.int16]:
     """Of noise, three a second."""
     envelope = np.sin(np.linspace(0, 3 * np.pi * length_s, rate_hz * length_s)) ** 4
-    return (np.random.default_rng(0).normal(0, 3000, len(envelope)) * envelope).astype("<i2")
+    noise: NDArray[np.int16] = (np.random.default_rng(0).normal(0, 3000, len(envelope)) * envelope).astype("<i2")
+    return noise
 
 
 def warm_up(engine: Engine) -> None:
