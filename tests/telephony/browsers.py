@@ -65,7 +65,7 @@ class Page:
         self.browser, self.sound, self.run = browser, sound, browser.execute_script
         browser.get(url)
         if browser.name == "chrome":
-            self.emulate(960, 900)
+            self.emulate(960, 800)
             browser.set_permissions("microphone", "granted")
 
     def emulate(self, width, height, theme="light"):

@@ -99,16 +99,16 @@ def side_by_side(*channels):
 def test_it_keeps_listening_through_voices_keys_and_a_beep(visit, server, voices):
     page = visit(server.url)
     assert page.pixels(MALE_COLOUR["light"]) < 200  # The legend, at most.
-    pause = silence(1.5)
-    page.listen_to(np.concatenate([voices["female"], pause, pressed("42"), pause, voices["male"], silence(0.5)]))
-    page.wait_for("#panels .verdict", "Sounds male")
-    page.play(np.concatenate([sine(1000, 0.4), silence(0.5)]))
+    woman, man, pause = voices["female"][:22_000], voices["male"][12_000:], silence(0.5)
+    sound = np.concatenate([woman, pause, pressed("42"), pause, man, sine(1000, 0.4), pause])
+    page.listen_to(sound + np.random.default_rng(0).normal(0, 1e-3, len(sound)))
     page.wait_for(".events", "beep")
+    page.save_picture("listening")
+    assert page.outcome() == "Sounds male"
     assert re.search("beep.*sounds male.*key 2.*key 4.*speech end.*sounds female.*speech start", page.text(".events"))
     assert "s after speech began" in page.text("#panels .detail")
-    assert re.search(r"lin2003 .* pitch \d+ Hz level", page.text("dl"))
+    assert int(re.fullmatch(r"pitch (\d+) Hz", page.text("dl"))[1]) < 165  # Nothing is left of the first voice.
     assert page.pixels(MALE_COLOUR["light"]) > 400
-    page.save_picture("listening")
     assert page.text("#listen") == "Stop"
     page.click("listen")
     assert (page.text("#listen"), page.outcome()) == ("Listen", "Sounds male")
@@ -122,6 +122,7 @@ def test_it_can_stop_at_the_answer_and_a_click_is_no_part_of_the_wait(visit, ser
     assert page.outcome() == "Sounds male"
     assert float(re.search(r"([\d.]+) s after speech began", page.text("#panels .detail"))[1]) < 2.5
     page.wait_for("#listen", "Listen")
+    assert re.search(r"lin2003 .* pitch \d+ Hz level", page.text("dl"))
     assert page.browser.get_log("browser") == []
 
 
@@ -142,6 +143,7 @@ def test_each_channel_of_a_file_leads_with_its_whole_result(visit, server, voice
     page.drop("<b>call</b>.wav", data)
     page.outcome()
     assert page.text("#source") == "<b>call</b>.wav"
+    assert page.text("#overview") == "Channel 0 (left): sounds female. Channel 1 (right): sounds male."
     assert page.texts("h3") == ["Channel 0 (left)", "Channel 1 (right)"]
     assert page.texts("#panels .verdict") == [f"Sounds {channel['label']}" for channel in channels]
     assert [channel["label"] for channel in channels] == ["female", "male"]

@@ -7,6 +7,7 @@ import { factsOf, percent, reasonOf, verdictOf } from "./wording.js";
 
 // A microphone has no telephone's gain control, so the voice may be far quieter than a caller's.
 const CALL_OPTIONS = { follow: 1, frames: 1, decide_again: 1, min_level_db: -85, deadline_s: 30 };
+const PITCH_FRAMES = 100;
 
 /** Settles when the server has said its last. `stopping` ends the audio, and `signal` ends everything at once. */
 export async function showMicrophone(options, stopping, signal) {
@@ -19,14 +20,21 @@ export async function showMicrophone(options, stopping, signal) {
   if (microphone.signal.aborted) return;
 
   const { promise: ended, resolve, reject } = Promise.withResolvers();
-  let facts = {};
+  let facts = {}, pitchesHz = [];
   const addFacts = (more) => (panel.facts = factsOf((facts = { ...facts, ...more })));
   const onMessage = (message) => {
     if (message.error) reject(refusal(message.error));
     else if (message.type === "end") resolve();
-    else if (message.type === "frames") panel.addFrames(message.frames);
+    else if (message.type === "frames") showFrames(message.frames);
     else if (message.type === "result") showResult(message);
     else if ("time_s" in message) showEvent(message);
+  };
+  const showFrames = (frames) => {
+    panel.addFrames(frames);
+    const voicedHz = frames.filter((frame) => frame.is_speech && frame.pitch_hz).map((frame) => frame.pitch_hz);
+    if (!voicedHz.length) return;
+    pitchesHz = [...pitchesHz, ...voicedHz].slice(-PITCH_FRAMES);
+    addFacts({ pitch_hz: pitchesHz.toSorted((a, b) => a - b)[pitchesHz.length >> 1] });
   };
   const showResult = (result) => {
     addFacts(result);
@@ -37,6 +45,9 @@ export async function showMicrophone(options, stopping, signal) {
     panel.addEvent(event);
     if (event.type === "answered_by") addFacts({ answered_by: event.value });
     if (event.type !== "decision") return;
+    if ("status" in facts) facts = { answered_by: facts.answered_by }; // The result was about an earlier voice.
+    pitchesHz = [];
+    addFacts({});
     const sure = `${percent(event.confidence)} sure${panel.wait(event)}.`;
     panel.say(verdictOf(event.value), event.value === "unknown" ? reasonOf({ reason: "deadline" }) : sure, event.value);
   };

@@ -22,6 +22,7 @@ async function run(source, job) {
   clearPanels();
   element("token-form").hidden = true;
   element("source").textContent = source;
+  element("overview").textContent = "";
   try {
     await job({ outbound: +element("outbound").checked }, own.signal);
   } catch (error) {

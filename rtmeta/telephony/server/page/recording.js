@@ -19,6 +19,7 @@ export async function showRecording({ file, isFolder }, options, signal) {
   for (const [number, channel] of distinct) {
     const title = distinct.length > 1 ? channelName(number, channels.length) : "";
     showChannel(new Panel({ labels, title, durationS: channel.time_s || 1 }), channel);
+    if (title) document.getElementById("overview").append(`${title}: ${verdictOf(channel.label).toLowerCase()}.\n`);
   }
 }
 
@@ -33,7 +34,7 @@ function showChannel(panel, channel) {
   panel.facts = factsOf(channel);
   panel.segments = segments;
   panel.addFrames(frames);
-  for (const event of events) panel.addEvent(event);
   const early = events.find(({ type, value }) => type === "decision" && value !== "unknown");
+  for (const event of events) panel.addEvent({ ...event, isEarly: event === early });
   if (early) panel.note = `The early answer, as on a live call: ${early.value}${panel.wait(early)}.`;
 }

@@ -22,7 +22,8 @@ export function clock(timeS, digits = 1) {
   return `${hours ? `${hours}:${padded(minutes)}` : minutes}:${padded(seconds)}`;
 }
 
-export function eventName({ type, value }) {
+export function eventName({ type, value, isEarly }) {
+  if (isEarly) return `early answer: ${value}`;
   if (type === "decision") return verdictOf(value).toLowerCase();
   if (type === "dtmf") return `key ${value}`;
   if (type === "tone") return TONES[value] ?? `${value} tone`;
