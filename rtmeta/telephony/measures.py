@@ -3,13 +3,11 @@
 import math
 from collections import deque
 
-import numpy as np
-
 from rtmeta.core.frames import Frames
 
 _MAX_BATCHES = 1000  # The latest: minutes of audio.
 _MIN_ROWS = 3
-_DIGITAL_SILENCE_DB = -100
+_DIGITAL_SILENCE_POWER = 1e-10
 _NOISE_QUANTILE = 0.3  # Low, because tones, echo and the edges of words are not speech either.
 
 
@@ -27,19 +25,25 @@ class VoiceMeasures:
         self._batches = deque(maxlen=0)
 
     def summary(self) -> dict[str, float]:
-        """Without those of which too little was heard."""
-        if not self._batches:
+        """Without those of which too little was heard. A call has a few dozen rows, on which lists beat arrays."""
+        speech, others, pitches_hz = list[float](), list[float](), list[float]()
+        for batch in self._batches:
+            if not len(batch.logits):
+                others += batch.marks["power"].tolist()
+        if sounding := [batch for batch in self._batches if len(batch.logits)]:
+            frames = Frames.join(sounding)
+            columns = frames.speech.tolist(), frames.marks["power"].tolist(), frames.pitch_hz.tolist()
+            for probability, power, pitch_hz in zip(*columns, strict=True):
+                (speech if probability >= 0.5 else others).append(power)
+                if probability >= 0.5 and pitch_hz > 0:
+                    pitches_hz.append(pitch_hz)
+        if len(speech) < _MIN_ROWS:
             return {}
-        frames = Frames.join(list(self._batches))
-        is_speech, level_db = frames.speech >= 0.5, frames.level_db
-        if np.count_nonzero(is_speech) < _MIN_ROWS:
-            return {}
-        found = {"level_db": 10 * math.log10(np.mean(10 ** (level_db[is_speech] / 10)))}
-        noise_db = np.sort(level_db[~is_speech & (level_db > _DIGITAL_SILENCE_DB)])
-        if len(noise_db) >= _MIN_ROWS:
-            over_db = found["level_db"] - float(noise_db[int(_NOISE_QUANTILE * len(noise_db))])
-            found["snr_db"] = 10 * math.log10(max(0.1, 10 ** (over_db / 10) - 1))  # The speech has the noise in it.
-        pitch_hz = frames[is_speech].pitch_hz
-        if len(voiced_hz := np.sort(pitch_hz[pitch_hz > 0])) >= _MIN_ROWS:
-            found["pitch_hz"] = float(voiced_hz[len(voiced_hz) // 2])
+        power = max(sum(speech) / len(speech), _DIGITAL_SILENCE_POWER)
+        found = {"level_db": 10 * math.log10(power)}
+        if len(noise := sorted(each for each in others if each > _DIGITAL_SILENCE_POWER)) >= _MIN_ROWS:
+            ratio = power / noise[int(_NOISE_QUANTILE * len(noise))] - 1  # The speech has the noise in it.
+            found["snr_db"] = 10 * math.log10(max(0.1, ratio))
+        if len(pitches_hz) >= _MIN_ROWS:
+            found["pitch_hz"] = sorted(pitches_hz)[len(pitches_hz) // 2]
         return {name: round(value, 1) for name, value in found.items()}
