@@ -4,7 +4,8 @@
 
 Each line starts a new call when its last one is handed back. `early` calls end as they do by default; `doubtful` ones
 ask for a confidence that is never reached, and so run until the speech deadline. The same packets then go to a server
-that only reads them. Exits with 1 if a target is missed.
+that only reads them. `followed` AudioSocket calls last the whole run, and their lag is that of their events. Exits
+with 1 if a target is missed.
 """
 
 import argparse
@@ -23,13 +24,15 @@ import numpy as np
 
 from rtmeta import Decision, Engine
 from rtmeta.audio.files import find_audio
-from tools.telephony import harness
+from tools.telephony import followed, harness
+from tools.telephony.followed import TICK_S, TICKS_PER_PACKET
 from tools.telephony.harness import Server
 
 CALLS = {"audiosocket": 1000, "twilio": 400}
 MIN_CONFIDENCE = {"early": None, "doubtful": 1.0}
+KINDS = [*MIN_CONFIDENCE, "followed"]
 MAX_P99_MS, MAX_CPU_RATIO = 50, 2
-TICK_S, TICKS_PER_PACKET = 0.001, 20
+FOLLOWED_CALLS = 500
 VOICES, RESULTS_CHECKED = 100, 1000
 MAX_PACKETS = 400
 
@@ -177,13 +180,32 @@ def measure(protocol: str, kind: str, paths: list[str], options: argparse.Namesp
     return bool(p99_ms <= MAX_P99_MS and ratio <= MAX_CPU_RATIO and equal == len(checked))
 
 
+def measure_followed(paths: list[str], options: argparse.Namespace, server_core: int) -> bool:
+    calls = options.calls or FOLLOWED_CALLS
+    scripts = followed.write_scripts(paths, Engine(options.model), options.ramp_s + options.seconds)
+    with Server("--audiosocket-port=0", f"--model={options.model}", f"--max-calls={calls}") as server:
+        os.sched_setaffinity(server.process.pid, {server_core})
+        follower = followed.Follower(server, scripts)
+        core_share, packets_per_s = follower.run(calls, options.ramp_s, options.seconds)
+    median_ms, p99_ms = 1000 * np.percentile(follower.lags_s, [50, 99])
+    events = len(follower.lags_s)
+    print(
+        f"| audiosocket | {calls} followed | {packets_per_s:.0f} | {events} | {median_ms:.1f} | {p99_ms:.1f} "
+        f"| {core_share:.0%} | | | {follower.equal} of {events} |",
+        flush=True,
+    )
+    return bool(p99_ms <= MAX_P99_MS and follower.equal == events)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("speech", nargs="+", help="recordings of speech, or folders of them")
     parser.add_argument("--model", default="gender")
     parser.add_argument("--protocol", choices=CALLS, action="append")
-    parser.add_argument("--kind", choices=MIN_CONFIDENCE, action="append")
-    parser.add_argument("--calls", type=int, help="at a time; by default 1,000 for AudioSocket and 400 for Twilio")
+    parser.add_argument("--kind", choices=KINDS, action="append")
+    parser.add_argument(
+        "--calls", type=int, help="at a time; by default 1,000 for AudioSocket, 400 for Twilio, 500 followed"
+    )
     parser.add_argument("--ramp-s", type=float, default=4, help="to bring the lines up")
     parser.add_argument("--seconds", type=float, default=10, help="to measure each server for")
     options = parser.parse_args()
@@ -192,10 +214,13 @@ def main() -> None:
     resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     cores = sorted(os.sched_getaffinity(0))
     os.sched_setaffinity(0, {cores[0]})
-    print("| Protocol | Calls | Packets/s | Decisions | Median ms | p99 ms | Core | Reader's | Ratio | As library |")
+    print("| Protocol | Calls | Packets/s | Answers | Median ms | p99 ms | Core | Reader's | Ratio | As library |")
     print("|---" * 10 + "|")
-    trials = itertools.product(options.protocol or CALLS, options.kind or MIN_CONFIDENCE)
+    protocols, kinds = options.protocol or CALLS, options.kind or KINDS
+    trials = itertools.product(protocols, [kind for kind in kinds if kind in MIN_CONFIDENCE])
     missed = sum(not measure(protocol, kind, paths, options, cores[-1]) for protocol, kind in trials)
+    if "followed" in kinds and "audiosocket" in protocols:
+        missed += not measure_followed(paths, options, cores[-1])
     sys.exit(1 if missed else 0)
 
 
