@@ -113,5 +113,5 @@ def segment(
     names: dict[str | None, str] = {}
     for number, parts in kept.items():
         if timeline := [each for each in segments if each.channel == number]:
-            names |= _names(timeline, np.concatenate(parts), scorer)  # type: ignore[arg-type]
+            names |= _names(timeline, np.concatenate(parts), scorer)
     return [replace(each, speaker=names.get(each.speaker, each.speaker)) for each in segments]

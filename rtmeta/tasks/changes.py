@@ -113,8 +113,9 @@ class SpeakerChangeDetector:
     def __init__(self, projection: Floats, thresholds: ChangeThresholds) -> None:
         self._projection = np.pad(projection, ((0, 0), (_SUM, 0)))
         width = self._projection.shape[1]
-        memory = (np.zeros(shape, np.float32) for shape in (width, (_RECENT_BLOCKS, width), (_VOICES, width)))
-        self._memory = (*memory, np.zeros(2), np.array(thresholds, float))
+        recent, voices = (np.zeros((count, width), np.float32) for count in (_RECENT_BLOCKS, _VOICES))
+        self._memory = np.zeros(width, np.float32), recent, voices, np.zeros(2), np.array(thresholds, float)
+        _hear(recent[:0], 0.0, *self._memory)  # So that a warm-up, which has no speech, compiles it.
 
     def add(self, frames: Frames) -> list[float]:
         """Where each new voice that these rows show began, in seconds."""

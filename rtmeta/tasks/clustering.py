@@ -49,7 +49,7 @@ def _assign(sums: Floats, centres: Floats, change_costs: Doubles, sharpness: flo
         for cluster in range(len(centres)):
             stays[block, cluster] = totals[cluster] >= changed
             totals[cluster] = max(totals[cluster], changed) + sharpness * scores[block, cluster]
-    cluster = totals.argmax()
+    cluster = int(totals.argmax())
     for block in range(len(sums) - 1, -1, -1):
         path[block], cluster = cluster, cluster if stays[block, cluster] else path[block]
     return path

@@ -71,7 +71,7 @@ class Blocks(NamedTuple):
     @property
     def pause_s(self) -> Doubles:
         """Before each."""
-        return self.start_s - np.append(-np.inf, self.end_s[:-1])
+        return np.asarray(self.start_s - np.append(-np.inf, self.end_s[:-1]))
 
     def in_phrases(self) -> Self:
         phrase = np.cumsum(self.pause_s > _PAUSE_S)

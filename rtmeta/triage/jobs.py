@@ -79,7 +79,7 @@ class Recognising(LoadsLazily):
 
     @cached_property
     def _scorers(self) -> tuple[PartyScorer, PartyScorer | None]:
-        return PartyScorer(self.speakers, self.recognizer), self.excluded and PartyScorer(self.excluded)
+        return PartyScorer(self.speakers, self.recognizer), PartyScorer(self.excluded) if self.excluded else None
 
     def __call__(self, recording: Recording) -> Floats:
         (scorer, excluded), scores, places = self._scorers, [], []
