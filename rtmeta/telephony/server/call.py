@@ -239,7 +239,7 @@ class Call:
         if self._has_concluded:
             return
         decisions, findings = self._hearing.finish() if self._hearing else ([], {})
-        self._conclude([_too_late(decision) if is_late else decision for decision in decisions], **findings)
+        self._conclude([_too_late(decision) if is_late else decision for decision in decisions], None, **findings)
         if self._following is None:
             self._close()
 

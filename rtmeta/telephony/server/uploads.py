@@ -101,7 +101,8 @@ class Uploads:
             with open_audio(upload, sample_rate=rate_hz, encoding=encoding) as recording:
                 recording.blocks = _while_wanted(upload, recording.blocks, recording.sample_rate)
                 timelines = Timelines(judges[0][0], recording, options) if with_timeline else None
-                channels = decide_channels(recording, recording.select(None), judges, timelines and timelines.hear)
+                after_block = timelines.hear if timelines else None
+                channels = decide_channels(recording, recording.select(None), judges, after_block)
             answers = [describe(dict(zip(engines, decisions, strict=True))) for decisions in channels]
             if timelines is None:
                 return answers
