@@ -30,6 +30,8 @@ class Schedule:
     seed: int = 0
     final_rate_share: float = 0.03
     """The learning rate falls in a line to this share of itself."""
+    averaged_share: float = 0.1
+    """The network ends as the mean of its weights over this last share of the steps."""
     muon: bool = False
     """Orthogonalise the steps of the inner matrices. It learns more per step, and needs fast bfloat16."""
     bfloat16: bool = False
@@ -94,7 +96,7 @@ def optimise(
         nn.utils.clip_grad_norm_(network.parameters(), 1.0)
         for optimiser in optimisers:
             optimiser.step()
-        if progress == 1 or (progress > 0.9 and step % _AVERAGE_EVERY == 0):
+        if progress == 1 or (progress > 1 - schedule.averaged_share and step % _AVERAGE_EVERY == 0):
             averaged.update_parameters(network)
         if checkpoint and step % _SAVE_EVERY == 0:
             torch.save([step, *(part.state_dict() for part in parts)], saved := checkpoint.with_suffix(".part"))

@@ -50,8 +50,8 @@ SPEC = ModelSpec(TRUNK_FEATURES, TRUNK_SAMPLING, (GENDER, AGE, SPEECH, MUSIC, NE
 
 CALLS_PER_SHARD, SHARDS, NOBODY_SHARDS, PAUSE_SHARDS = 20_000, range(15), range(100, 103), range(200, 204)
 PRETRAINING = Schedule(24_000, 128, 2.5e-3, final_rate_share=0.5, muon=True, bfloat16=True)
-FINISHING = Schedule(21_000, 128, 1.1e-3, final_rate_share=0.01, muon=True, bfloat16=True)
-SPEECH_BIAS = -0.4  # Chosen on `dev`: the calls that it is fitted on hold more speech than real ones.
+FINISHING = Schedule(21_000, 128, 1.1e-3, final_rate_share=0.01, averaged_share=1, muon=True, bfloat16=True)
+SPEECH_BIAS = -0.6  # Chosen on `dev`: the calls that it is fitted on hold more speech than real ones.
 MAX_MEDIAN_WAIT_S = 0.38  # on the calibration calls, whose lines are worse than a plain telephone's
 
 
