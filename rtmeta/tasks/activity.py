@@ -4,10 +4,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from rtmeta.core.compiled import Doubles, Floats, brief_kernel
 from rtmeta.core.errors import OptionError
 from rtmeta.core.event import Event
+from rtmeta.core.frames import Frames
+from rtmeta.core.sampling import Marks
 
 _HYSTERESIS = 0.7  # Speech goes on while its probability is over this share of the threshold.
+# An echo can peak just over the floor, and a room takes a syllable to be heard in a distant voice.
+_OVER_ECHO, _OVER_DISTANT, _SURELY_NEAR_LOGIT, _DOUBT_S = 10 ** (4 / 10), 10 ** (22 / 10), 2.2, 0.2
 _SLACK_S = 1e-6
 
 
@@ -29,6 +34,31 @@ def _is_number(value: object) -> bool:
     return isinstance(value, (int, float, np.number))
 
 
+@brief_kernel
+def _rate(marks: Marks, logits: Floats, first_count: int, speech: int, near: int, floor: float) -> Doubles:
+    rows = np.zeros((len(marks), 3))
+    for row in range(len(marks)):
+        mark = marks[row]
+        rows[row, 1] = mark["power"]
+        if mark["is_fit"]:
+            outputs = logits[mark["kept_count"] - first_count]
+            power = mark["band_power"] if mark["is_kept"] else mark["power"]
+            is_distant = near >= 0 and outputs[near] < _SURELY_NEAR_LOGIT
+            rows[row, 0] = 1 / (1 + np.exp(-outputs[speech])) if speech >= 0 else 1
+            rows[row, 2] = power < floor * (_OVER_DISTANT if is_distant else _OVER_ECHO)
+    return rows
+
+
+def rate_rows(frames: Frames, min_level_db: float) -> list[list[float]]:
+    """Each row's `speech`, its power, and 1 if it is in doubt. On a few rows, `Frames`' arrays cost far more."""
+    near = frames.spec.find("near", "probability")
+    columns = frames.spec.speech_column, near.column if near else -1
+    rows: list[list[float]] = _rate(
+        frames.marks, frames.logits, frames.first_count, *columns, 10 ** (min_level_db / 10)
+    ).tolist()
+    return rows
+
+
 class VoiceActivityDetector:
     """Takes each row's probability of the caller's speech, in order."""
 
@@ -40,7 +70,8 @@ class VoiceActivityDetector:
         self._changed_s = self._sum = 0.0
         self._rows = 0
 
-    def hear(self, start_s: float, end_s: float, speech: float) -> Event | None:
+    def hear(self, start_s: float, end_s: float, speech: float, is_in_doubt: bool = False) -> Event | None:
+        """A row `is_in_doubt` if it may yet turn out to be another voice."""
         settings = self._settings
         if (speech >= settings.threshold * (_HYSTERESIS if self.is_speaking else 1)) == self.is_speaking:
             self.change_due_s = None
@@ -51,6 +82,8 @@ class VoiceActivityDetector:
         self._sum, self._rows = self._sum + speech, self._rows + 1
         if self._rows == 1 and not self.is_speaking and speech < (1 + settings.threshold) / 2:
             return None  # One row starts speech only if it is sure.
+        if is_in_doubt and not self.is_speaking and end_s - self._changed_s < _DOUBT_S:
+            return None
         return self._change() if end_s >= self.change_due_s - _SLACK_S else None
 
     def finish(self, end_s: float) -> Event | None:

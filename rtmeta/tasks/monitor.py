@@ -17,7 +17,7 @@ from rtmeta.core.frames import Frames
 from rtmeta.core.grid import FRAME_SAMPLES, HOP_S
 from rtmeta.core.pcm import decode
 from rtmeta.core.resample import RATE_HZ, Resampler
-from rtmeta.tasks.activity import ActivitySettings, VoiceActivityDetector
+from rtmeta.tasks.activity import ActivitySettings, VoiceActivityDetector, rate_rows
 from rtmeta.tasks.answering import AnsweredBy, AnsweringMachineDetector
 from rtmeta.tasks.caller import Caller
 from rtmeta.tasks.changes import SpeakerChangeDetector
@@ -232,7 +232,8 @@ class Monitor:
                 self._evidence.add(frames[caller.new_from :])
         if len(frames):
             self._follow_speech(frames)
-            self._follow_speakers(frames)
+            if self._last_speech_s > self._rows_end_s - (len(frames) - 0.5) * self._hop_s:
+                self._follow_speakers(frames)
         if self._is_deciding and (reason := self._rule.reason_to_stop(self._evidence, self._runner.time_s)):
             self._settled = self._decide(reason)
             self._is_deciding = self._settled.label == UNKNOWN  # Later speech may be clearer.
@@ -249,11 +250,9 @@ class Monitor:
         if answering:
             answering.hear_ringing(self._tones.ringing_until_s)
         is_music = (frames.music >= 0.5).tolist() if answering else []
-        for index, (speech, power) in enumerate(
-            zip(frames.speech.tolist(), frames.marks["power"].tolist(), strict=True)
-        ):
+        for index, (speech, power, is_in_doubt) in enumerate(rate_rows(frames, self._caller.min_level_db)):
             end_s = (row + index + 1) * hop_s
-            if event := activity.hear(end_s - hop_s, end_s, speech):
+            if event := activity.hear(end_s - hop_s, end_s, speech, is_in_doubt > 0):
                 self._events.append(event)
             if speech >= threshold:
                 self._last_speech_s = end_s

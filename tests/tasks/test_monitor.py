@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import rtmeta
+from rtmeta.tasks.activity import ActivitySettings, VoiceActivityDetector
 from tools.events.calls import follow, trimmed
 from tools.events.sounds import indication, key_tone, silence, sine
 
@@ -209,3 +210,10 @@ def test_a_model_with_rows_of_10_ms(speech):
     events = [event for event, _ in follow(rtmeta.Engine("lin2003"), line(1, speech("male", 3), 1))]
     assert (events[0].type, events[0].time_s) == ("speech_start", pytest.approx(1, abs=0.1))
     assert [event.type for event in events].count("decision") == 1
+
+
+@pytest.mark.parametrize(("seconds", "starts"), [(0.09, 0), (0.3, 1)])
+def test_a_voice_in_doubt_must_last_to_start_speech(seconds, starts):
+    detector, ends_s = VoiceActivityDetector(ActivitySettings()), np.arange(1, 20) * 0.03
+    events = [detector.hear(end_s - 0.03, end_s, float(end_s <= seconds), is_in_doubt=True) for end_s in ends_s]
+    assert [event.time_s for event in events if event and event.type == "speech_start"] == [0] * starts
