@@ -8,7 +8,7 @@ from rtmeta.core.resample import RATE_HZ
 _BLOCK_SAMPLES = RATE_HZ // 50
 _MARGIN = 10 ** (4 / 10)
 _DECAY_DB_PER_S = 10.0
-_UNDER_FLOOR_DB = 3.0
+_OVER_FLOOR_DB = 3.0  # Softer speech must last a syllable to count, so there is no hurry.
 
 
 @brief_kernel
@@ -27,7 +27,7 @@ class OnsetDetector:
     """An onset is a sound louder than those that the network has lately found not to be the caller's speech."""
 
     def __init__(self, min_level_db: float) -> None:
-        self._floor: float = 10 ** ((min_level_db - _UNDER_FLOOR_DB) / 10)
+        self._floor: float = 10 ** ((min_level_db + _OVER_FLOOR_DB) / 10)
         self._background = 0.0
 
     def find(self, samples: Floats) -> int:
