@@ -6,6 +6,7 @@ import pytest
 
 from rtmeta.integrations.tap import Tap
 from tests.integrations.support import EchoingPhone, pcm
+from tests.released.manual import agent_examples
 from tests.scenes import at_level, placed, quiet_line
 from tests.telephony.support import code_blocks, voice
 
@@ -35,13 +36,14 @@ def test_a_track(label, timeout_s):
     assert asyncio.run(call()).label == label
 
 
-def test_the_documented_agent_in_a_real_session():
+@pytest.mark.parametrize("example", agent_examples(2), ids=["today", "0.1.0"])
+def test_the_documented_agent_in_a_real_session(example):
     """The session has no room: its microphone is the clip, and its recogniser keeps what it is given."""
     from livekit.agents import stt
     from livekit.agents.voice.io import AudioInput
 
     names, sent, received = {}, frames_of("female", 24000), []
-    exec(code_blocks("voice-agents.md", "python")[2], names)
+    exec(example, names)
 
     class Microphone(AudioInput):
         frames = iter(sent)

@@ -3,6 +3,7 @@ import asyncio
 import pytest
 
 from tests.integrations.support import EchoingPhone, pcm
+from tests.released.manual import agent_examples
 from tests.scenes import at_level
 from tests.telephony.support import code_blocks, library_decision, voice
 
@@ -48,13 +49,14 @@ def test_the_participants_of_a_room_are_never_blended(user_id, label):
 
 
 @pytest.mark.parametrize(("label", "told"), [("male", ["masculine"]), (None, [])])
-def test_the_documented_handler(label, told):
+@pytest.mark.parametrize("example", agent_examples(1), ids=["today", "0.1.0"])
+def test_the_documented_handler(example, label, told):
     from pipecat.tests.utils import SleepFrame
 
     from rtmeta.integrations.pipecat import VoiceHintProcessor
 
     names, messages, hints = {}, [], []
-    exec(code_blocks("voice-agents.md", "python")[1], names)
+    exec(example, names)
     processor = names["make_processor"](type("Context", (), {"add_message": staticmethod(messages.append)}))
     assert isinstance(processor, VoiceHintProcessor)
     processor.add_event_handler("on_hint", lambda _, hint: hints.append(hint.label))

@@ -9,8 +9,9 @@ import soxr
 import rtmeta
 from rtmeta.integrations.tap import Tap
 from tests.integrations.support import pcm
+from tests.released.manual import agent_examples
 from tests.scenes import at_level, echo_of, placed
-from tests.telephony.support import clip, code_blocks, library_decision, voice
+from tests.telephony.support import clip, library_decision, voice
 from tools.telephony.harness import ROOT
 
 
@@ -76,9 +77,10 @@ def test_a_bad_option_fails_before_any_call():
         Tap(min_confidence=7)
 
 
-def test_the_documented_helper():
+@pytest.mark.parametrize("example", agent_examples(0), ids=["today", "0.1.0"])
+def test_the_documented_helper(example):
     names, fed, hints = {}, [], []
-    exec(code_blocks("voice-agents.md", "python")[0], names)
+    exec(example, names)
     chunks = voice("male", sample_rate=16000)
     asyncio.run(names["transcribe"](arriving(chunks), fed.append, hints.append))
     assert (fed, hints) == (chunks, ["male"])

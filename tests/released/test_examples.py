@@ -1,4 +1,7 @@
-"""The examples in the manual of release 0.1.0 run unchanged, and the names that it had are still there."""
+"""The examples in the manual of release 0.1.0 run unchanged, and the names that it had are still there.
+
+tests/integrations runs its examples for voice agents.
+"""
 
 import doctest
 import io
@@ -15,16 +18,11 @@ import typer
 
 from rtmeta.cli.main import build_app
 from tests.cli.conftest import run_here  # noqa: F401
+from tests.released.manual import PAGES, blocks
 from tests.released.write import CLIPS, STORED, public_names, write_recordings
 from tests.training.support import write_corpus, write_table
 
-_PARTS = re.split(r"^=== (.+)\n", (STORED / "examples.txt").read_text(encoding="utf-8"), flags=re.M)
-PAGES = dict(zip(_PARTS[1::2], _PARTS[2::2], strict=True))
 NEEDS = {"--plot": "matplotlib", "report.html": "matplotlib", "train": "torch"}
-
-
-def blocks(page, languages):
-    return re.findall(rf"^```(?:{languages})\n(.+?)^```$", PAGES[page], re.M | re.S)
 
 
 def commands(page, names):
@@ -67,13 +65,6 @@ def test_the_triage_script_runs(capsys):
     exec(blocks("triage.md", "python")[0], {})
     printed = capsys.readouterr().out
     assert "archive/male" in printed and "Choice(" in printed and Path("queue.csv").exists()
-
-
-@pytest.mark.parametrize("number", range(3))
-def test_the_voice_agents_examples_are_still_the_ones_that_are_tested(number):
-    """tests/integrations runs today's page against the frameworks. Should it change, run these there too."""
-    today = (CLIPS.parents[1] / "docs" / "voice-agents.md").read_text(encoding="utf-8")
-    assert blocks("voice-agents.md", "python")[number] in today
 
 
 @pytest.mark.parametrize(

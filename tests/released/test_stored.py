@@ -51,7 +51,8 @@ def test_a_trained_model_answers_as_it_did(clip):
 @pytest.mark.parametrize("recognizer", RECOGNIZERS)
 def test_speakers_and_fitted_triage_give_the_queue_that_they_gave(archive, recognizer):
     fusion = triage.Fusion.load(STORED / "fusion.json")
-    triage.search(archive, STORED / "speakers.npz", keep=1, triage=fusion, recognizer=recognizer).save("queue.csv")
+    options = {"keep": 1, "triage": fusion, "recognizer": recognizer, "richness": 0.1}  # The default of 0.1.0.
+    triage.search(archive, STORED / "speakers.npz", **options).save("queue.csv")
     found, then = rows("queue.csv"), rows(STORED / f"{recognizer}.csv")
     assert found.keys() == then.keys()
     for path, row in then.items():
