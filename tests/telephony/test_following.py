@@ -87,10 +87,11 @@ def test_the_events_are_the_librarys_however_the_audio_is_cut(server, talk, size
     assert result["time_s"] < 4
 
 
-def test_each_turn_can_get_its_own_decision(server, voices):
-    messages = follow(server, [*packets(voices["female"], silence(1.5), voices["male"]), STOP], "decide_again=1")
-    assert values("decision", messages) == ["female", "male"]
-    assert next_of("result", messages)["label"] == "female"
+@pytest.mark.parametrize("decide_again", [0, 1])
+def test_each_turn_can_get_its_own_decision(server, hello, decide_again):
+    messages = follow(server, [*packets(hello, silence(1.5), hello), STOP], f"decide_again={decide_again}")
+    assert values("decision", messages) == ["male"] * (1 + decide_again)
+    assert next_of("result", messages)["time_s"] < 2
 
 
 def test_frames_come_only_when_asked_for_and_cover_the_call(server, talk):
@@ -192,7 +193,7 @@ def test_a_peer_that_does_not_read_holds_up_nothing_and_is_told_what_it_lost(ser
             received += peer.recv(1 << 20) or pytest.fail("closed before its end")
     lost = sum(map(int, re.findall(rb'"lost","count":(\d+)', received)))
     assert lost > 0
-    assert lost + received.count(b'"dtmf"') == presses
+    assert lost + len(re.findall(rb'"type":"(start|dtmf|result|end)"', received)) == presses + 3
 
 
 def test_a_followed_call_counts_to_its_end_and_a_stopping_server_says_so(start_server, voices):

@@ -20,7 +20,7 @@ export async function showMicrophone(options, stopping, signal) {
   if (microphone.signal.aborted) return;
 
   const { promise: ended, resolve, reject } = Promise.withResolvers();
-  let facts = {}, pitchesHz = [];
+  let facts = {}, pitchesHz = [], decided = {}, isKnownVoice = false;
   const addFacts = (more) => (panel.facts = factsOf((facts = { ...facts, ...more })));
   const onMessage = (message) => {
     if (message.error) reject(refusal(message.error));
@@ -42,9 +42,14 @@ export async function showMicrophone(options, stopping, signal) {
     if (!document.getElementById("keep").checked) stopping.abort();
   };
   const showEvent = (event) => {
-    panel.addEvent(event);
+    // A new voice is noticed later than its label, and is then decided on again.
+    const isRepeat = isKnownVoice && event.type === "decision" && event.value === decided.value;
+    if (!isRepeat) panel.addEvent(event);
     if (event.type === "answered_by") addFacts({ answered_by: event.value });
+    if (event.type === "speaker_change") isKnownVoice = event.time_s < decided.time_s;
     if (event.type !== "decision") return;
+    [decided, isKnownVoice] = [event, false];
+    if (isRepeat) return;
     if ("status" in facts) facts = { answered_by: facts.answered_by }; // The result was about an earlier voice.
     pitchesHz = [];
     addFacts({});
