@@ -88,7 +88,9 @@ class TimelineFormat:
             return ""
         if self._kind == "table":
             records = list(map(_readable, records))
-        rows = [[round(v, 4) if isinstance(v, float) else v for v in record.values()] for record in records]
+        rows: list[list[Any]] = [
+            [round(v, 4) if isinstance(v, float) else v for v in record.values()] for record in records
+        ]
         if (columns := list(records[0])) != self._columns:
             self._columns, rows = columns, [columns, *rows]
         return csv_lines(rows) if self._kind == "csv" else "".join(map(self._table_line, rows))

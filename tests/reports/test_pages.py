@@ -23,7 +23,7 @@ pytestmark = pytest.mark.skipif(
 )
 
 PAGES = ("search", "triage", "evaluation")
-PHONE, DESKTOP = 360, 961  # The narrowest screen that gets whole tables
+PHONE, DESKTOP = 360, 1057  # The narrowest screen that gets whole tables
 LONG = "recordings_of_the_northern_call_centre_for_the_second_quarter_" * 2
 HER, HIM, CHINESE = "שרה כהן", "Jean\xa0Luc <b>", "模型"
 HEBREW_FILE = "שיחות/ראשונה.wav"

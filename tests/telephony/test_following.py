@@ -150,8 +150,9 @@ def test_a_press_counts_once_and_its_key_goes_only_where_it_is_asked_for(server,
         messages = list(read_events(server, call_id))
     assert values("dtmf", messages) == (list("ABCD") if share_keys else [None] * 4)
     assert server.result(call_id)["key"] is None
+    own_log = "".join(line for line in server.log.splitlines() if call_id in line)  # Other tests share the server.
     kept = server.log + server.request("/metrics")[1] + json.dumps(server.result(call_id))
-    assert "dtmf" not in kept
+    assert call_id in own_log and "dtmf" not in own_log + kept.removeprefix(server.log)
     assert not any(f'"{key}"' in kept for key in "ABCD")
 
 
