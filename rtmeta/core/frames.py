@@ -11,7 +11,7 @@ from rtmeta.core.compiled import Doubles, Floats
 from rtmeta.core.errors import OptionError
 from rtmeta.core.grid import FRAME_SAMPLES, HOP_S
 from rtmeta.core.resample import RATE_HZ
-from rtmeta.core.sampling import Marks
+from rtmeta.core.sampling import Marks, join_marks
 from rtmeta.core.spec import PITCH_RANGE_HZ, Head, HeadKind, ModelSpec
 
 SILENCE_DB = -120.0
@@ -50,7 +50,7 @@ class Frames:
         for batch in batches:
             shifts.append(count - batch.first_count)
             count += len(batch.logits)
-        marks = np.concatenate([batch.marks for batch in batches])
+        marks = join_marks([batch.marks for batch in batches])
         marks["kept_count"] += np.repeat(shifts, [len(batch) for batch in batches])
         logits = np.concatenate([batch.logits for batch in batches])
         return cls(first.spec, first.head, marks, logits, first.first_count)

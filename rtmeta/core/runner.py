@@ -12,7 +12,7 @@ from rtmeta.core.features import Features
 from rtmeta.core.frames import Frames
 from rtmeta.core.frontend import FrontEnd
 from rtmeta.core.model import Model
-from rtmeta.core.sampling import MARK, Marks, Sampling
+from rtmeta.core.sampling import Marks, Sampling, join_marks
 from rtmeta.core.spec import Head
 
 _BLOCK_S = 8  # Long audio is taken in pieces that stay in the processor's cache.
@@ -87,8 +87,7 @@ class Runner:
         if len(waiting) == 1:
             features, marks = waiting[0]
         else:
-            # NumPy takes ten times as long to concatenate arrays with fields.
-            marks = np.frombuffer(bytearray().join([part.tobytes() for _, part in waiting]), MARK)
+            marks = join_marks([part for _, part in waiting])
             features = np.concatenate([part for part, _ in waiting]) if count else self.model.no_logits
         logits, first_count = self._classify(features, marks) if count else self.model.no_logits, self.rows_kept + 1
         if len(logits) != count or logits.shape[1:] != self.model.no_logits.shape[1:]:  # Kernels check no bounds.

@@ -90,6 +90,11 @@ def settings_of(rule: Sampling, hops: int) -> Doubles:
     return np.array([rate, *levels, rule.hold_s / HOP_S, rule.hangover_s / HOP_S + 1e-6], float)
 
 
+def join_marks(parts: list[Marks]) -> Marks:
+    """NumPy takes ten times as long to concatenate arrays with fields."""
+    return np.frombuffer(bytearray().join([part.tobytes() for part in parts]), MARK)
+
+
 def fresh_state() -> Doubles:
     return _FRESH_STATE.copy()
 

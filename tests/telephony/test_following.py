@@ -244,9 +244,11 @@ def test_a_result_has_the_voices_level_snr_and_pitch(server, voices, follows):
         call_id = prepare(server, f"follow={follows}")
         return audiosocket(server, call_id, packets(sound), END_FRAME)
 
-    woman, quieter, man = measured("female", 0, -45), measured("female", -6, -45), measured("male", 0, -45)
+    # The level is that of the speech before the decision, so the quieter call has quieter noise too, and stops as soon.
+    woman, quieter, man = measured("female", 0, -45), measured("female", -6, -51), measured("male", 0, -45)
     assert woman["level_db"] - quieter["level_db"] == pytest.approx(6, abs=2)
-    for result in (woman, quieter, man):
+    assert quieter["snr_db"] == pytest.approx(woman["snr_db"], abs=2.5)
+    for result in (woman, man):
         assert result["snr_db"] == pytest.approx(result["level_db"] + 45, abs=2.5)
     assert 70 < man["pitch_hz"] < 165 < woman["pitch_hz"] < 300
     variables = dialplan(server, "result", call_id=man["call_id"])
