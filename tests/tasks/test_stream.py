@@ -140,10 +140,9 @@ def test_level_does_not_matter(engine, voices, label):
     calls = [unit * 10 ** (dbfs / 20) for dbfs in (-45, -35, -25, -15, -5)]
     decisions = [run(engine.stream(), [call]) for call in calls]
     assert {decision.label for decision in decisions} == {label}
-    assert np.ptp([decision.time_s for decision in decisions]) < 0.25
     # A faint start shifts which frames are kept, and a stream stops at the first few that are enough.
     assert np.ptp([engine.analyze(call, sample_rate=8000).confidence for call in calls]) < 0.02
-    assert np.ptp([decision.time_s for decision in decisions]) < 0.25
+    assert np.ptp([run(engine.stream(min_level_db=None), [call]).time_s for call in calls]) < 0.05
 
 
 def test_no_evidence_is_an_even_lean(engine):

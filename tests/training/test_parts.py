@@ -37,12 +37,15 @@ def test_simulated_calls_know_who_speaks_where(voices):
     random, tone = np.random.default_rng(0), np.sin(np.arange(8000, dtype=np.float32))
     caller, other = Voice.by_level(np.pad(tone, 4000), 7), Voice.by_level(voices["male"][:8000], 3)
     calls = [simulate_call(random, caller, SYNTHETIC, other) for _ in range(20)]
+    during, before = [], []
     for call in calls:
         hops = call.samples.reshape(-1, 80)
         has_tone = np.abs(hops @ np.exp(1j * np.arange(80))) ** 2 > 20 * np.square(hops).sum(axis=1)
         talker = call.truth["talker"]
-        assert has_tone[talker == CALLER].mean() > 0.6 > 0.3 > has_tone[: round(call.onset_s * 100) - 2].mean()
+        during.append(has_tone[talker == CALLER].mean())
+        before.append(has_tone[: round(call.onset_s * 100) - 2].mean())
         assert (talker == CALLER).sum() == 100 and np.argmax(talker == OTHER) < np.argmax(talker == CALLER)
+    assert np.median(during) > 0.9 and max(before) < 0.2
     calls += [simulate_nobody(random, SYNTHETIC, voice) for voice in (None, other) for _ in range(20)]
     examples = hear_calls(code_calls(random, calls, SYNTHETIC), front_end("roots", Sampling()))
     sources = np.repeat(examples.sources, examples.lengths, axis=0)
