@@ -26,7 +26,7 @@ from rtmeta.core.resample import RATE_HZ, checked_rate
 from rtmeta.core.runner import Runner, Window
 from rtmeta.output import printable
 from rtmeta.tasks.activity import ActivitySettings
-from rtmeta.tasks.caller import Caller
+from rtmeta.tasks.caller import Caller, SideHead
 from rtmeta.tasks.decision import StoppingRule, deadline_s, decide
 from rtmeta.tasks.levels import RecordingEvidence
 from rtmeta.tasks.monitor import Monitor
@@ -36,6 +36,8 @@ from rtmeta.tasks.timeline import DEFAULTS, Segmenter, Settings
 from rtmeta.tasks.tracker import Tracker
 from rtmeta.tasks.turns import diarize_channels
 from rtmeta.tasks.votes import Trace
+
+_NO_SPEECH_TIMEOUT_S = 30.0
 
 
 class Engine:
@@ -264,7 +266,7 @@ class Engine:
         *,
         min_confidence: float | None = None,
         max_speech_s: float | None = DEFAULT_MAX_SPEECH_S,
-        no_speech_timeout_s: float | None = 30.0,
+        no_speech_timeout_s: float | None = _NO_SPEECH_TIMEOUT_S,
         min_level_db: float | None = DEFAULT_MIN_LEVEL_DB,
         on_frames: Callable[[Trace], object] | None = None,
     ) -> Stream:
@@ -278,9 +280,25 @@ class Engine:
         >>> stream.push(b"\\xff" * 160) or stream.finish().label
         'unknown'
         """
-        rate, confidence = checked_rate(sample_rate), self.min_confidence(min_confidence)
-        deadlines_s = deadline_s("max_speech_s", max_speech_s), deadline_s("no_speech_timeout_s", no_speech_timeout_s)
-        return Stream(self.runner, rate, encoding, StoppingRule(confidence, *deadlines_s), on_frames, min_level_db)
+        rule = self._stopping_rule(min_confidence, max_speech_s, no_speech_timeout_s)
+        return Stream(self.runner, checked_rate(sample_rate), encoding, rule, on_frames, min_level_db)
+
+    def side_head(
+        self,
+        caller: Caller,
+        *,
+        min_confidence: float | None = None,
+        max_speech_s: float | None = DEFAULT_MAX_SPEECH_S,
+        no_speech_timeout_s: float | None = _NO_SPEECH_TIMEOUT_S,
+    ) -> SideHead:
+        """Decide on the `caller` of a stream or monitor whose engine `serves` this one, with no second pass."""
+        side = SideHead(self.head, self._stopping_rule(min_confidence, max_speech_s, no_speech_timeout_s))
+        caller.side_heads.append(side)
+        return side
+
+    def _stopping_rule(self, confidence: float | None, speech_s: float | None, timeout_s: float | None) -> StoppingRule:
+        deadlines_s = deadline_s("max_speech_s", speech_s), deadline_s("no_speech_timeout_s", timeout_s)
+        return StoppingRule(self.min_confidence(confidence), *deadlines_s)
 
     def monitor(
         self,

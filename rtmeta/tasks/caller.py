@@ -10,12 +10,14 @@ import numpy as np
 
 from rtmeta.core.buffer import Chunk, as_bytes
 from rtmeta.core.compiled import Doubles, Floats, brief_kernel
-from rtmeta.core.decision import DEFAULT_MIN_LEVEL_DB
+from rtmeta.core.decision import DEFAULT_MIN_LEVEL_DB, Decision, Reason
 from rtmeta.core.errors import OptionError
 from rtmeta.core.frames import Frames
 from rtmeta.core.grid import HOP_S
 from rtmeta.core.runner import Runner
 from rtmeta.core.sampling import Marks
+from rtmeta.core.spec import Head
+from rtmeta.tasks.decision import StoppingRule, decide
 from rtmeta.tasks.distance import DistanceMeter
 from rtmeta.tasks.prompt import Prompt
 from rtmeta.tasks.prompt_timing import PromptTiming
@@ -89,6 +91,26 @@ def checked_level(min_level_db: float | None) -> float:
     return float(min_level_db)
 
 
+class SideHead:
+    """A further head's decision, from the rows that a stream or a monitor works out anyway and at the same checks."""
+
+    def __init__(self, head: Head, rule: StoppingRule) -> None:
+        self.evidence, self.rule = Evidence(head), rule
+        self.decision: Decision | None = None
+
+    def add(self, frames: Frames, caller: "Caller") -> None:
+        if self.decision is None:
+            self.evidence = caller.added(frames, self.evidence)
+            if reason := self.rule.reason_to_stop(self.evidence, caller.runner.time_s):
+                self.finish(caller, reason)
+
+    def finish(self, caller: "Caller", reason: Reason = "end") -> Decision:
+        self.decision = self.decision or decide(
+            self.evidence, caller.runner, reason, self.rule.min_confidence, caller.faint_s
+        )
+        return self.decision
+
+
 class Caller:
     """Stands before a runner, and gives its rows with all that is not the caller muted.
 
@@ -101,11 +123,14 @@ class Caller:
         self._prompt: Prompt | None = None
         self._timing: PromptTiming | None = None
         self._heard = 0
+        self.side_heads: list[SideHead] = []
         self.restart(runner)
 
     def restart(self, runner: Runner) -> None:
         """With a fresh runner. What is known of the prompt and its echo stays."""
         self.runner, self._start_s = runner, self._heard / runner.sample_rate
+        for side in self.side_heads:
+            side.evidence, side.decision = Evidence(side.evidence.head), None
         self.new_from: int | None = None
         """The row of the last pull before which the caller turned out to be someone else."""
         self._voice = np.zeros(_IS_MUTING + 1)
@@ -162,14 +187,18 @@ class Caller:
         return frames
 
     def add_to(self, evidence: Evidence) -> tuple[Frames, Evidence]:
-        """Pull, and add the rows to `evidence`, or to a fresh one if the voice in that was not the caller's."""
+        """Pull, and add the rows to `evidence` and to each side head's."""
         frames = self.pull()
-        if self.new_from is None:
-            evidence.add(frames)
-        else:
-            evidence = Evidence(evidence.head)
-            evidence.add(frames[self.new_from :])
-        return frames, evidence
+        for side in self.side_heads:
+            side.add(frames, self)
+        return frames, self.added(frames, evidence)
+
+    def added(self, frames: Frames, evidence: Evidence) -> Evidence:
+        """`evidence` with the last pull's rows, or a fresh one if the voice in that was not the caller's."""
+        if self.new_from is not None:
+            evidence, frames = Evidence(evidence.head), frames[self.new_from :]
+        evidence.add(frames)
+        return evidence
 
     def _is_found_distant(self, meter: DistanceMeter) -> bool:
         """Whether a voice that passed for the caller is not. It is measured only at levels where that matters."""

@@ -61,7 +61,7 @@ class Monitor:
         max_pass_gap_s: float = _MAX_PASS_GAP_S,
     ) -> None:
         """The `caller`'s runner takes 8 kHz."""
-        self._caller, self._runner, self._rule, self._on_frames = caller, caller.runner, rule, on_frames
+        self.caller, self._runner, self._rule, self._on_frames = caller, caller.runner, rule, on_frames
         self._sample_rate, self._encoding, self._buffer = sample_rate, encoding, SampleBuffer(sample_rate, encoding)
         self._resampler = None if sample_rate == RATE_HZ else Resampler(sample_rate)
         self._whole_floats = WholeFrames(4) if encoding == "f32le" else None
@@ -103,20 +103,20 @@ class Monitor:
 
     def push_prompt(self, chunk: Chunk, *, sample_rate: int | None = None, encoding: str | None = None) -> None:
         """As `Stream.push_prompt`: the prompt's echo is then no speech, and gets no label."""
-        self._caller.push_prompt(chunk, encoding or self._encoding, sample_rate or self._sample_rate, self._waiting)
+        self.caller.push_prompt(chunk, encoding or self._encoding, sample_rate or self._sample_rate, self._waiting)
 
     def clear_prompt(self) -> None:
         """The prompt was cut short: what was pushed and has not yet played never will."""
-        self._caller.clear_prompt(self._waiting)
+        self.caller.clear_prompt(self._waiting)
 
     @property
     def prompt_playing(self) -> bool:
         """Set it while a prompt plays whose audio you do not have."""
-        return self._caller.prompt_playing
+        return self.caller.prompt_playing
 
     @prompt_playing.setter
     def prompt_playing(self, is_playing: bool) -> None:
-        self._caller.set_prompt_playing(is_playing, self._waiting)
+        self.caller.set_prompt_playing(is_playing, self._waiting)
 
     @property
     def bytes_to_check(self) -> int:
@@ -221,7 +221,7 @@ class Monitor:
         return math.ceil(end_s / self._hop_s - 1e-6) * self._hop_s + _ROW_LAG_S
 
     def _pass(self) -> None:
-        unheard, self._unheard, caller = self._unheard, [], self._caller
+        unheard, self._unheard, caller = self._unheard, [], self.caller
         caller.push(unheard[0] if len(unheard) == 1 else np.concatenate(unheard))
         if self._is_deciding:
             frames, self._evidence = caller.add_to(self._evidence)
@@ -250,7 +250,7 @@ class Monitor:
         if answering:
             answering.hear_ringing(self._tones.ringing_until_s)
         is_music = (frames.music >= 0.5).tolist() if answering else []
-        for index, (speech, power, is_in_doubt) in enumerate(rate_rows(frames, self._caller.min_level_db)):
+        for index, (speech, power, is_in_doubt) in enumerate(rate_rows(frames, self.caller.min_level_db)):
             end_s = (row + index + 1) * hop_s
             if event := activity.hear(end_s - hop_s, end_s, speech, is_in_doubt > 0):
                 self._events.append(event)
@@ -301,7 +301,7 @@ class Monitor:
         return self._answering is None or self._answering.answer in ("human", "unknown")
 
     def _decide(self, reason: Reason) -> Decision:
-        return decide(self._evidence, self._runner, reason, self._rule.min_confidence, self._caller.faint_s)
+        return decide(self._evidence, self._runner, reason, self._rule.min_confidence, self.caller.faint_s)
 
     def _tell_decision(self) -> None:
         if self._settled and self._may_tell:

@@ -38,17 +38,17 @@ class Stream:
     ) -> None:
         self._open_runner, self._sample_rate, self._rule, self._on_frames = open_runner, sample_rate, rule, on_frames
         self._encoding, self._buffer = encoding, SampleBuffer(sample_rate, encoding)
-        self._caller = Caller(open_runner(sample_rate), min_level_db)
+        self.caller = Caller(open_runner(sample_rate), min_level_db)
         self.on_rows: Callable[[Frames], object] | None = None
         """Called with every batch of rows, the skipped ones too."""
-        hops = self._caller.runner.model.spec.hops
+        hops = self.caller.runner.model.spec.hops
         self._row_s = hops * HOP_S * (hops > 1)  # Single frames are thinned, so their count tells nothing.
-        self._floor_energy = 10 ** (self._caller.min_level_db / 10) * self._row_s * sample_rate  # of one row
-        self._least_speech_s = min(self._caller.runner.head.stopping.min_speech_s, rule.max_speech_s) - 1e-6
+        self._floor_energy = 10 ** (self.caller.min_level_db / 10) * self._row_s * sample_rate  # of one row
+        self._least_speech_s = min(self.caller.runner.head.stopping.min_speech_s, rule.max_speech_s) - 1e-6
         self._start()
 
     def _start(self) -> None:
-        self._runner = self._caller.runner
+        self._runner = self.caller.runner
         self._evidence = Evidence(self._runner.head)
         self._decision: Decision | None = None
         self._waiting_s = self._weighed_at_s = 0.0  # The first is the audible sound that the network has yet to hear.
@@ -56,7 +56,7 @@ class Stream:
 
     def push(self, chunk: Chunk) -> Decision | None:
         """Hear bytes in the stream's encoding, or an int16 or float array. Returns the decision once, as it settles."""
-        buffer, caller, settled = self._buffer, self._caller, None
+        buffer, caller, settled = self._buffer, self.caller, None
         if type(chunk) is bytes and len(chunk) < buffer.room:
             buffer.hold(chunk)
             return None
@@ -81,22 +81,22 @@ class Stream:
 
         It plays from now, or when what was pushed before it ends. Its format is the stream's unless given.
         """
-        self._caller.push_prompt(
+        self.caller.push_prompt(
             chunk, encoding or self._encoding, sample_rate or self._sample_rate, self._buffer.waiting
         )
 
     def clear_prompt(self) -> None:
         """The prompt was cut short: what was pushed and has not yet played never will."""
-        self._caller.clear_prompt(self._buffer.waiting)
+        self.caller.clear_prompt(self._buffer.waiting)
 
     @property
     def prompt_playing(self) -> bool:
         """Set it while a prompt plays whose audio you do not have."""
-        return self._caller.prompt_playing
+        return self.caller.prompt_playing
 
     @prompt_playing.setter
     def prompt_playing(self, is_playing: bool) -> None:
-        self._caller.set_prompt_playing(is_playing, self._buffer.waiting)
+        self.caller.set_prompt_playing(is_playing, self._buffer.waiting)
 
     def _check(self, samples: Floats) -> Reason | None:
         """The network costs more by the call than by the row, so it waits out a sound too young or faint to settle."""
@@ -115,15 +115,15 @@ class Stream:
 
     def _hear(self, samples: Floats) -> None:
         try:
-            self._caller.push(samples)
+            self.caller.push(samples)
         except AudioError:
-            self._caller.skip(samples)
+            self.caller.skip(samples)
             self.reset()
             raise
 
     def _weigh(self) -> None:
         self._waiting_s, self._weighed_at_s = 0.0, self._runner.time_s
-        frames, self._evidence = self._caller.add_to(self._evidence)
+        frames, self._evidence = self.caller.add_to(self._evidence)
         if self.on_rows is not None:
             self.on_rows(frames)
         if self._on_frames is not None and frames.is_kept.any():
@@ -149,7 +149,7 @@ class Stream:
         if self._decision:
             return self._decision
         head = self._runner.head
-        caller, evidence = copy.deepcopy((self._caller, self._evidence), {id(head): head})
+        caller, evidence = copy.deepcopy((self.caller, self._evidence), {id(head): head})
         caller.push(self._buffer.peek())
         return self._decide(caller, caller.add_to(evidence)[1], "end")
 
@@ -158,13 +158,13 @@ class Stream:
         if not self._decision:
             self._hear(self._take_waiting())
             self._weigh()
-            self._decision = self._decide(self._caller, self._evidence, "end")
+            self._decision = self._decide(self.caller, self._evidence, "end")
         return self._decision
 
     def reset(self) -> None:
         """Listen afresh, as for the next answer. A sample cut by the last chunk is completed by the next."""
-        self._caller.skip(self._take_waiting())
-        self._caller.restart(self._open_runner(self._sample_rate))
+        self.caller.skip(self._take_waiting())
+        self.caller.restart(self._open_runner(self._sample_rate))
         self._start()
 
     def _take_waiting(self) -> Floats:

@@ -161,6 +161,12 @@ def test_a_pipe_is_answered_while_it_is_still_open(start, voices, format, subtyp
     assert answers(process.stdout.read(), "path", "label", "reason") == [("-", "male", "plateau")]
 
 
+def test_a_pipe_is_read_until_the_slowest_head_has_decided(start, voices):
+    process = start("analyze", "-", "--json", "--rate", "8000", "--model", "gender", "--model", "age")
+    found = answers(process.communicate((voices["male"] * 32767).astype("<i2").tobytes())[0], "label", "reason")
+    assert found == [("male", "plateau"), ("adult", "plateau")]
+
+
 def test_a_pipe_with_no_header_and_no_rate_says_what_it_needs(start, voices):
     process = start("analyze", "-")
     _, complaints = process.communicate((voices["male"] * 32767).astype("<i2").tobytes(), timeout=60)

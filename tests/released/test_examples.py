@@ -46,6 +46,8 @@ def files_of_the_examples(tmp_path, monkeypatch, voices):
 
 
 def test_every_name_option_and_parameter_is_still_there():
+    for extra in "torch", "pipecat", "livekit", "aiohttp":
+        pytest.importorskip(extra)
     today = public_names()
     then = json.loads((STORED / "names.json").read_text())
     assert [name for name in then if name not in today] == []

@@ -47,7 +47,7 @@ class Hearing:
             no_speech_timeout_s=options.no_speech_timeout_s,
             min_level_db=options.min_level_db,
         )
-        self._streams = [open_stream(engine) for engine in others]
+        self._streams = [open_stream(engine) for engine in others if not first.serves(engine)]
         self._listeners: list[Stream | Monitor]
         if monitoring:
             self._listeners = [monitoring.open(first, self._format, self._measures.add), *self._streams]
@@ -55,6 +55,14 @@ class Hearing:
             self._streams.insert(0, open_stream(first, min_confidence=options.min_confidence, on_frames=on_frames))
             self._streams[0].on_rows = self._measures.add
             self._listeners = [*self._streams]
+        deadlines_s = {"max_speech_s": options.max_speech_s, "no_speech_timeout_s": options.no_speech_timeout_s}
+        caller = self._listeners[0].caller
+        self._side_heads = {
+            place: engine.side_head(caller, **deadlines_s)
+            for place, engine in enumerate(others, 0 if monitoring else 1)
+            if first.serves(engine)
+        }
+        """By their places among the streams' decisions."""
 
     def push(self, audio: bytes) -> bool:
         """Whether the decision has settled. A second channel is the prompt, unless it is a copy of the first."""
@@ -121,6 +129,8 @@ class Hearing:
     def finish(self) -> tuple[list[Decision], dict[str, object]]:
         """Each model's decision, and the result's other findings. A monitor goes on."""
         decisions, findings = [stream.finish() for stream in self._streams], dict[str, object](self._measures.summary())
+        for place, side in self._side_heads.items():
+            decisions.insert(place, side.finish(self._listeners[0].caller))
         if self._monitoring:
             decisions, findings = self._monitoring.conclude(decisions, findings)
         if self._encoding_check:
