@@ -325,7 +325,7 @@ class Engine:
         >>> events[0].type, [event.value for event in events if event.type == "decision"]
         ('speech_start', ['male'])
         """
-        rule = StoppingRule(self.min_confidence(min_confidence), deadline_s("max_speech_s", max_speech_s))
+        rule = self._stopping_rule(min_confidence, max_speech_s, None)
         caller, activity = (
             Caller(self.runner(RATE_HZ), min_level_db),
             ActivitySettings(threshold, min_speech_s, min_silence_s),
@@ -356,7 +356,7 @@ class Engine:
         >>> [turn.decision.label for clip in clips for turn in tracker.push(clip)]
         ['female', 'male']
         """
-        rule = StoppingRule(self.min_confidence(min_confidence), deadline_s("max_speech_s", max_speech_s))
+        rule = self._stopping_rule(min_confidence, max_speech_s, None)
         segmenter = self.segmenter(RATE_HZ, on_segment or (lambda _: None))
         caller, activity = Caller(segmenter.runner, min_level_db), ActivitySettings()
         open_monitor = partial(Monitor, caller, checked_rate(sample_rate), encoding, rule, activity)
