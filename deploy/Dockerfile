@@ -1,5 +1,5 @@
 # Build from the top of the repository: docker build -f deploy/Dockerfile -t rtmeta .
-FROM python:3.13-slim
+FROM python:3.14-slim
 COPY pyproject.toml README.md /src/
 COPY rtmeta /src/rtmeta
 COPY models /src/models

@@ -24,7 +24,7 @@ def model_path(model: str | os.PathLike[str]) -> Path:
     return MODELS_FOLDER / BUNDLED_MODELS[model] if isinstance(model, str) and model in BUNDLED_MODELS else Path(model)
 
 
-def load_model(model: str | os.PathLike[str]) -> "Model":
+def load_model(model: str | os.PathLike[str]) -> Model:
     from rtmeta.core.model import Model  # Here, so that `--help` can name the default model without loading numba.
 
     try:

@@ -370,7 +370,7 @@ class Engine:
             raise OptionError(f"min_confidence must be a probability from 0 to 1, not {asked!r}")
         return asked
 
-    def serves(self, other: "Engine") -> bool:
+    def serves(self, other: Engine) -> bool:
         """Whether the rows of this engine's runner hold the other's head too."""
         spec, wanted = self.model.spec, other.model.spec
         # `extends` is only the file's word, which may have outlived an edit.

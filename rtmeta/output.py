@@ -1,6 +1,7 @@
 """Write results safely: whole files or none, and users' text as text."""
 
 import csv
+import io
 import os
 import re
 import secrets
@@ -10,8 +11,7 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryFile
-from types import SimpleNamespace
-from typing import IO, Any, TypeVar
+from typing import IO, Any
 
 from rtmeta.core.errors import Error
 from rtmeta.overwriting import Inputs, Kind, Place, check_output, is_standard_output
@@ -20,7 +20,6 @@ OWNER_ONLY = 0o600
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 # With them go line separators, bytes that were not UTF-8, and the marks that reverse the rest of a line.
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
-_Cell = TypeVar("_Cell")
 
 
 class OutputError(Error):
@@ -75,7 +74,7 @@ def _replace(target: Path, contents: IO[bytes], private: bool) -> None:
         draft.unlink(missing_ok=True)
 
 
-def csv_cell(value: _Cell) -> _Cell | str:
+def csv_cell[Cell](value: Cell) -> Cell | str:
     """Put an apostrophe before text that a spreadsheet would run as a formula. Numbers pass unchanged.
 
     >>> csv_cell("=1+1.wav"), csv_cell(-3.5)
@@ -107,7 +106,6 @@ def percent(probability: float) -> str:
 
 def csv_lines(rows: Iterable[Iterable[object]]) -> str:
     """Rows as CSV text, each cell through `csv_cell`."""
-    lines: list[str] = []
-    # Before Python 3.13 a carriage return is quoted only if lines end in one, so they do until they are joined.
-    csv.writer(SimpleNamespace(write=lines.append)).writerows(map(csv_cell, row) for row in rows)
-    return "".join(line.removesuffix("\r\n") + "\n" for line in lines)
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(map(csv_cell, row) for row in rows)
+    return text.getvalue()

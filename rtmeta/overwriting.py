@@ -49,7 +49,7 @@ def _identity(path: Place | int) -> object:
     """Equal for all names of one file, whether or not it exists yet."""
     try:
         facts = os.stat(path)  # noqa: PTH116  It may be a descriptor.
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return path if isinstance(path, int) else os.path.realpath(path)
     return (facts.st_dev, facts.st_ino) if stat.S_ISREG(facts.st_mode) else object()
 

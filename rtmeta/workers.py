@@ -12,12 +12,9 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, fields
 from multiprocessing.connection import Connection
 from queue import SimpleQueue
-from typing import Any, TypeVar
+from typing import Any
 
 from rtmeta.core.errors import Error
-
-_Task = TypeVar("_Task")
-_Result = TypeVar("_Result")
 
 # A batch is worth a trip between processes, and little is lost if it is interrupted.
 _SMALLEST_BATCH_BYTES, _LARGEST_BATCH_BYTES = 1 << 20, 8 << 20
@@ -52,9 +49,9 @@ def batch_slices(sizes_bytes: Sequence[int], jobs: int) -> list[slice]:
 
 
 @contextmanager
-def results_in_order(
-    work: Callable[[_Task], _Result], tasks: Sequence[_Task], jobs: int
-) -> Iterator[Iterator[_Result]]:
+def results_in_order[Task, Result](
+    work: Callable[[Task], Result], tasks: Sequence[Task], jobs: int
+) -> Iterator[Iterator[Result]]:
     """On Linux the workers are forked, and inherit the loaded libraries, models and compiled code.
 
     Each has a pipe of its own, which ends if it dies. The standard library's pools share one, and wait for ever for the
@@ -64,8 +61,8 @@ def results_in_order(
     if jobs < 2 or multiprocessing.current_process().daemon:  # A daemon, as in another pool, may have no children.
         yield map(work, tasks)
         return
-    waiting: SimpleQueue[tuple[_Task, Future[_Result]] | None] = SimpleQueue()
-    futures = [Future[_Result]() for _ in tasks]
+    waiting: SimpleQueue[tuple[Task, Future[Result]] | None] = SimpleQueue()
+    futures = [Future[Result]() for _ in tasks]
     for item in (*zip(tasks, futures, strict=True), *[None] * jobs):
         waiting.put(item)
     futures.reverse()
@@ -92,7 +89,7 @@ def _keep_busy(pipe: Connection, waiting: SimpleQueue[tuple[Any, Future[Any]] | 
         try:
             pipe.send(task)
             result, error = pipe.recv()
-        except (EOFError, OSError):
+        except EOFError, OSError:
             future.set_exception(Error("a worker was killed, perhaps for lack of memory: try --jobs 1"))
             return
         except Exception as unpicklable:

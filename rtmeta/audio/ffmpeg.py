@@ -13,8 +13,6 @@ from rtmeta.audio.headerless import NEEDS_DESCRIBING
 from rtmeta.audio.recording import Recording
 from rtmeta.core.errors import AudioError
 
-# Before 19, which needs Python 3.12, PyAV fails on a tag that is not UTF-8 unless told otherwise.
-_LENIENT_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
 # A playlist could otherwise make FFmpeg open other files and network addresses.
 _THIS_FILE_ONLY = {"protocol_whitelist": "none"}
 # Left to guess, FFmpeg takes quiet A-law for GSM, and gives raw samples a rate of its own choosing by their name.
@@ -44,7 +42,7 @@ def decode(
     try:
         with _passing_on_ctrl_c():
             source = file if type(file) in (FileIO, BytesIO) else _Interruptible(file)
-            container = av.open(source, "r", container_format, container_options=options, **_LENIENT_TAGS)
+            container = av.open(source, "r", container_format, container_options=options)
     except av.FFmpegError as error:
         advice = f"; {NEEDS_DESCRIBING}" if live else ""
         raise AudioError(f"not audio in a known format, or its header is damaged{advice}") from error

@@ -95,7 +95,7 @@ def _can_be_decoded(path: str) -> bool:
                 return False  # A transcript beside each recording should not cost a decoder's time.
             with open_audio(file):
                 return True
-    except (AudioError, OSError):
+    except AudioError, OSError:
         return False
 
 

@@ -92,7 +92,7 @@ class _Channel:
 
     def faint_part(self, hops: NDArray[np.intp]) -> Floats:
         """The rest, each hop made equally loud, so that the channel's own voice does not drown a leak."""
-        return self._weighted(hops, self.is_faint / np.sqrt(self.powers + _TINY))
+        return self._weighted(hops, np.divide(self.is_faint, np.sqrt(self.powers + _TINY), dtype=np.float32))
 
     def _weighted(self, hops: NDArray[np.intp], weights: Floats) -> Floats:
         inside = hops.clip(0, len(weights) - 1)

@@ -40,7 +40,7 @@ class Recording:
         self.omission = None
         return [int(channel)]
 
-    def downmixed(self) -> "Recording":
+    def downmixed(self) -> Recording:
         """The mean of the channels."""
         weights = np.full((self.channels, 1), 1 / self.channels, np.float32)
         return Recording(self.sample_rate, 1, (block @ weights for block in self.blocks))

@@ -72,7 +72,9 @@ class Analyzer(LoadsLazily):
             decisions = dict(zip(channels, decide_channels(recording, channels, judges, likeness.add), strict=True))
         return [
             Row(path, channel, model, decision)
-            for channel in likeness.distinct(channels, lambda a, b: all(map(same_answer, decisions[a], decisions[b])))
+            for channel in likeness.distinct(
+                channels, lambda a, b: all(map(same_answer, decisions[a], decisions[b], strict=True))
+            )
             for model, decision in zip(self.models, decisions[channel], strict=True)
         ]
 

@@ -50,7 +50,7 @@ def plan_run(
     scheduler: str | None,
     rate: int | None,
     encoding: str | None,
-) -> "Run":
+) -> Run:
     from rtmeta.triage import Run
 
     if cache and no_cache:
@@ -69,7 +69,7 @@ def recognizer_file(recognizer: str) -> str:
 
 
 @contextmanager
-def resumable(run: "Run", other_files: Sequence[Place | None]) -> Iterator["Run"]:
+def resumable(run: Run, other_files: Sequence[Place | None]) -> Iterator[Run]:
     """Say where voiceprints go before the first is stored. Unless asked for, they stay only to resume from."""
     from rtmeta.triage.cache import discard_cache
 
@@ -102,8 +102,8 @@ def resumable(run: "Run", other_files: Sequence[Place | None]) -> Iterator["Run"
 
 
 def deliver(
-    work: Callable[..., "Queue | Ranking"],
-    run: "Run",
+    work: Callable[..., Queue | Ranking],
+    run: Run,
     out: Path | None,
     report: Path | None,
     inputs: Sequence[Place | None],

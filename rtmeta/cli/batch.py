@@ -3,7 +3,6 @@
 import os
 from collections.abc import Callable, Generator, Iterable, Sequence
 from functools import partial
-from typing import TypeVar
 
 import numpy as np
 
@@ -13,7 +12,6 @@ from rtmeta.cli.console import complain, progress_bar
 from rtmeta.cli.options import STDIN
 from rtmeta.workers import batch_slices, results_in_order, usable_cores
 
-_Result = TypeVar("_Result")
 _LONG_JOB_BYTES = 16 << 20
 
 
@@ -33,9 +31,9 @@ class Batch:
         if skipped:
             complain(describe_skipped(skipped))
 
-    def results(
-        self, work: Callable[[str], _Result], engines: Iterable[Engine], description: str
-    ) -> Generator[list[_Result], None, None]:
+    def results[Result](
+        self, work: Callable[[str], Result], engines: Iterable[Engine], description: str
+    ) -> Generator[list[Result]]:
         """Those of a few files at a time. An `Error` from `work`, which must name its file, is printed."""
         sizes_bytes = list(map(_size_bytes, self.files))
         tasks, total_bytes = batch_slices(sizes_bytes, self._jobs), sum(sizes_bytes)
@@ -72,7 +70,7 @@ def _load_compiled_code(engines: Iterable[Engine]) -> None:
         engine.analyze_channels(noise, sample_rate=16_000)
 
 
-def _attempt(work: Callable[[str], _Result], paths: Sequence[str]) -> tuple[list[_Result], list[str]]:
+def _attempt[Result](work: Callable[[str], Result], paths: Sequence[str]) -> tuple[list[Result], list[str]]:
     results, failures = [], []
     for path in paths:
         try:

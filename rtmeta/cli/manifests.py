@@ -56,7 +56,7 @@ def stage_bars() -> Iterator[Callable[[str, int, int], None]]:
         yield show
 
 
-def print_tables(tables: Iterable["Table"], notes: Iterable[str] = ()) -> None:
+def print_tables(tables: Iterable[Table], notes: Iterable[str] = ()) -> None:
     from rich import box
     from rich.console import Console
     from rich.table import Table

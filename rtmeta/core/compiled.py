@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 import numpy as np
@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.float32]
 Doubles = NDArray[np.float64]
-_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 # Sums may be reordered, so that loops vectorise; NaN and infinity keep their meaning, so that we can refuse them.
 # Without inlining, a kernel fresh from the compiler and one from the cache round differently.
@@ -27,17 +26,17 @@ def _checksum(path: Path) -> int:
     return zlib.crc32(b"".join(file.read_bytes() for file in (sorted(path.glob("*.py")) if path.is_dir() else [path])))
 
 
-def kernel(function: _Function, *, nogil: bool = True) -> _Function:
+def kernel[Function: Callable[..., Any]](function: Function, *, nogil: bool = True) -> Function:
     """Compile on first use. numba caches beside the source or, if that is read-only, in the user's cache folder."""
     with suppress(OSError, RuntimeError):  # Neither is writable: compile in every process.
         # A kernel holds code and constants from all over the core, and numba looks for changes only in its own file.
         # So the name under which it is cached stands for both.
         stamp = _checksum(Path(__file__).parent) ^ _checksum(Path(function.__code__.co_filename))
         function.__qualname__ += f"_{stamp:08x}"
-        return cast(_Function, numba.njit(nogil=nogil, cache=True, **_OPTIONS)(function))
-    return cast(_Function, numba.njit(nogil=nogil, **_OPTIONS)(function))
+        return cast(Function, numba.njit(nogil=nogil, cache=True, **_OPTIONS)(function))
+    return cast(Function, numba.njit(nogil=nogil, **_OPTIONS)(function))
 
 
-def brief_kernel(function: _Function) -> _Function:
+def brief_kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """For work of a few microseconds, which keeps the GIL: winning it back from another thread takes longer."""
     return kernel(function, nogil=False)

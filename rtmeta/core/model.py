@@ -79,7 +79,7 @@ class Model:
             raise ModelError("the model's outputs do not match its labels, or its weights are damaged")
         self.no_logits = logits[:0]
 
-    def __reduce__(self) -> tuple[type["Model"], tuple[bytes]]:
+    def __reduce__(self) -> tuple[type[Model], tuple[bytes]]:
         return Model, (self.onnx_bytes,)
 
     def __deepcopy__(self, memo: object) -> Self:

@@ -76,7 +76,8 @@ def _hum(random: Generator, size: int) -> Floats:
     orders = np.arange(1, random.integers(5, 32), random.choice([1, 1, 2]))
     orders = orders[orders * base < RATE_HZ / 2]
     roughness_db = random.normal(0, random.uniform(0, 8), len(orders))
-    return _sines(random, size, orders * base, orders ** -random.uniform(0, 1.5) * 10 ** (roughness_db / 20))
+    amplitudes = orders ** -random.uniform(0, 1.5) * 10 ** (roughness_db / 20)
+    return _sines(random, size, np.asarray(orders * base, np.float64), amplitudes)
 
 
 def _modem(random: Generator, size: int) -> Floats:

@@ -94,7 +94,9 @@ class _Mix:
             self.truth["music"][:hops] = 1 if level_db > -18 else np.nan
 
     def add_any_sound(self, level_db: float = 0) -> None:
-        self.add_sound(self.random.choice(["signal", "event", "music", "noise"], p=(0.25, 0.33, 0.26, 0.16)), level_db)
+        self.add_sound(
+            str(self.random.choice(["signal", "event", "music", "noise"], p=(0.25, 0.33, 0.26, 0.16))), level_db
+        )
 
     def add_background(self) -> None:
         kinds = {"": (0, 0), "hiss": (6, 55), "noise": (0, 30), "music": (-2, 28), "event": (0, 30), "signal": (5, 35)}
@@ -133,7 +135,7 @@ def simulate_call(random: Generator, voice: Voice, surroundings: Surroundings, o
     mix.add_voice(voice, CALLER, prelude + lead, _direct_db(random, 0.09 if other is None else 0))
     if prelude:
         kind = random.choice(["signal", "event", "music", "noise"], p=(0.65, 0.15, 0.12, 0.08))
-        mix.add_sound(kind, random.uniform(-10, 22), prelude)
+        mix.add_sound(str(kind), random.uniform(-10, 22), prelude)
     if other is not None and is_behind:
         mix.add_sound("hiss", level_db - random.uniform(8, 40))
     else:
@@ -188,7 +190,7 @@ def simulate_nobody(random: Generator, surroundings: Surroundings, voice: Voice 
     if random.random() < 0.25:
         mix.samples = lines.add_room(random, mix.samples, surroundings, random.uniform(-8, 18))
     if random.random() < 0.6:
-        mix.add_sound(random.choice(["noise", "hiss"]), random.uniform(-50, -10))
+        mix.add_sound(str(random.choice(["noise", "hiss"])), random.uniform(-50, -10))
     return mix.call()
 
 

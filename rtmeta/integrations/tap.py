@@ -5,7 +5,7 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterable, AsyncIterator
 from contextlib import suppress
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -18,12 +18,10 @@ from rtmeta.telephony.protocols.events import AudioFormat
 from rtmeta.telephony.transcode import Transcoder, open_transcoder
 from rtmeta.warmup import warm_up
 
-_Chunk = TypeVar("_Chunk", bound=Chunk)
-_Stream = TypeVar("_Stream", Stream, Monitor)
 _MAX_STALL_S = 0.4
 
 
-class BaseTap(ABC, Generic[_Stream]):
+class BaseTap[AnyStream: (Stream, Monitor)](ABC):
     """What is common to a tap on a stream and one on a monitor."""
 
     def __init__(
@@ -44,14 +42,14 @@ class BaseTap(ABC, Generic[_Stream]):
         }
         self._format: tuple[str, int, int] | None = None
         self._transcode: Transcoder | None = None
-        self._stream: _Stream = self._open(AudioFormat("s16le", 8000))  # Bad options fail here, not in a call.
+        self._stream: AnyStream = self._open(AudioFormat("s16le", 8000))  # Bad options fail here, not in a call.
         self._early_prompts: list[tuple[Chunk, int, str]] = []  # They wait until the voice's format is known.
         self._heard_at_s, self._is_prompt_in_step = 0.0, True
         self._has_hint = asyncio.Event()
         warm_up(self._engine)
 
     @abstractmethod
-    def _open(self, heard: AudioFormat) -> _Stream: ...
+    def _open(self, heard: AudioFormat) -> AnyStream: ...
 
     @abstractmethod
     def _push(self, chunk: Chunk) -> Decision | None: ...
@@ -139,9 +137,9 @@ class BaseTap(ABC, Generic[_Stream]):
             await asyncio.wait_for(self._has_hint.wait(), timeout_s)
         return self.hint or self._stream.current
 
-    async def pass_through(
-        self, chunks: AsyncIterable[_Chunk], *, sample_rate: int, encoding: str = "s16le"
-    ) -> AsyncIterator[tuple[_Chunk, Decision | None]]:
+    async def pass_through[AnyChunk: Chunk](
+        self, chunks: AsyncIterable[AnyChunk], *, sample_rate: int, encoding: str = "s16le"
+    ) -> AsyncIterator[tuple[AnyChunk, Decision | None]]:
         """Yield each chunk, untouched and at once, with the hint: None until it settles."""
         try:
             async for chunk in chunks:

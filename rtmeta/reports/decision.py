@@ -66,7 +66,7 @@ class _Outline:
             self._column_samples *= 2
         np.maximum.at(self._peaks, np.arange(start, self._samples) // self._column_samples, np.abs(samples))
 
-    def draw(self, axes: "Axes") -> None:
+    def draw(self, axes: Axes) -> None:
         peaks = self._peaks[: self._samples // self._column_samples + 1]
         axes.fill_between(
             np.arange(len(peaks)) * self._column_samples / self._sample_rate, -peaks, peaks, color="0.6", lw=0
@@ -75,7 +75,7 @@ class _Outline:
         axes.margins(x=0, y=0.15)
 
 
-def _draw_votes(upper: "Axes", lower: "Axes", trace: Trace, min_confidence: float) -> None:
+def _draw_votes(upper: Axes, lower: Axes, trace: Trace, min_confidence: float) -> None:
     shown = slice(None, None, 1 + len(trace.votes) // _POINTS)
     time_s, scores = trace.time_s[shown], trace.scores()[shown]
     upper.vlines(time_s, 0, 0.08, transform=upper.get_xaxis_transform(), color="black", lw=0.8, label="sampled frames")
@@ -87,7 +87,7 @@ def _draw_votes(upper: "Axes", lower: "Axes", trace: Trace, min_confidence: floa
     lower.set(ylim=(-0.05, 1.05), ylabel="score")
 
 
-def _mark_decision(upper: "Axes", lower: "Axes", decision: Decision) -> None:
+def _mark_decision(upper: Axes, lower: Axes, decision: Decision) -> None:
     text = f"{decision.label} at {decision.time_s:.2f} s ({percent(decision.confidence)}, {decision.reason})"
     upper.axvline(decision.time_s, color="C3")
     lower.axvline(decision.time_s, color="C3", label=text)

@@ -107,7 +107,7 @@ def table(title: str, header: Sequence[str], rows: Sequence[Sequence[object]], *
     head = element(
         "tr", *(element("th", name, class_=kind, scope="col") for name, kind in zip(header, classes, strict=True))
     )
-    body = (element("tr", *map(_cell, row, classes, header)) for row in rows)
+    body = (element("tr", *map(_cell, row, classes, header, strict=True)) for row in rows)
     layout = "cards" if len(header) > _MOST_COLUMNS_ON_A_PHONE else "plain"
     grid = element("table", element("thead", head), element("tbody", *body), class_=layout)
     return element("section", element("h3", title), element("p", note) if note else "", grid if rows else "")

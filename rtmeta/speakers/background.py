@@ -26,5 +26,5 @@ def background(name: str) -> Floats:
 def cohort_cosine(embeddings: Floats) -> Floats:
     """Each one's mean cosine with its nearest strangers. A match counts for less where many voices sound alike."""
     cosines = embeddings @ background("embeddings").T
-    nearest: Floats = np.partition(cosines, -_NEAREST_VOICES, axis=-1)[..., -_NEAREST_VOICES:].mean(axis=-1)
-    return nearest
+    nearest = np.partition(cosines, -_NEAREST_VOICES, axis=-1)[..., -_NEAREST_VOICES:]
+    return np.asarray(nearest.mean(axis=-1))

@@ -52,7 +52,7 @@ class Speakers:
             np.savez(file, **arrays)  # type: ignore[arg-type]
 
     @classmethod
-    def of(cls, speakers: "Speakers | Place") -> "Speakers":
+    def of(cls, speakers: Speakers | Place) -> Speakers:
         return speakers if isinstance(speakers, Speakers) else cls.load(speakers)
 
     @classmethod

@@ -92,7 +92,7 @@ class Mixture:
         shares: Floats = np.hstack([frames, frames**2]) @ weights + constants
         shares -= shares.max(axis=1, keepdims=True)
         np.exp(np.maximum(shares, -40, out=shares), out=shares)  # Smaller would bring slow denormal numbers.
-        return shares / shares.sum(axis=1, keepdims=True)  # type: ignore[no-any-return]
+        return shares / shares.sum(axis=1, keepdims=True)
 
     def statistics(self, frames: Floats) -> tuple[Floats, Floats]:
         """Per component: how many frames it holds, and the sum of their deviations from its mean, in its own units."""

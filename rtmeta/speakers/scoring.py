@@ -19,7 +19,7 @@ _ENROLLED_SHARE = 0.5  # of the parties to calls whose agents are enrolled
 def log_odds(log_ratios: Doubles, richness: float) -> Doubles:
     """For each speaker against strangers and the other speakers, if they share `richness` of all voices equally."""
     masses = np.exp(np.clip(log_ratios, -_LARGEST_LOG_RATIO, _LARGEST_LOG_RATIO)) * (richness / len(log_ratios))
-    return np.log(masses / (masses.sum() - masses + 1 - richness))  # type: ignore[no-any-return]
+    return np.log(masses / (masses.sum() - masses + 1 - richness))
 
 
 class PartyScorer:

@@ -58,7 +58,7 @@ class Utterance:
         sampling.select(self.signal, hops, sampling.settings_of(rule, hops), sampling.fresh_state(), marks)
         return marks
 
-    def indicate(self, indicator: Callable[["Utterance"], Integers]) -> Integers:
+    def indicate(self, indicator: Callable[[Utterance], Integers]) -> Integers:
         """An indicator's value for each frame, worked out once."""
         if indicator not in self._indicators:
             values = np.asarray(indicator(self))

@@ -98,13 +98,13 @@ class SideHead:
         self.evidence, self.rule = Evidence(head), rule
         self.decision: Decision | None = None
 
-    def add(self, frames: Frames, caller: "Caller") -> None:
+    def add(self, frames: Frames, caller: Caller) -> None:
         if self.decision is None:
             self.evidence = caller.added(frames, self.evidence)
             if reason := self.rule.reason_to_stop(self.evidence, caller.runner.time_s):
                 self.finish(caller, reason)
 
-    def finish(self, caller: "Caller", reason: Reason = "end") -> Decision:
+    def finish(self, caller: Caller, reason: Reason = "end") -> Decision:
         self.decision = self.decision or decide(
             self.evidence, caller.runner, reason, self.rule.min_confidence, caller.faint_s
         )

@@ -26,8 +26,8 @@ class Phrase:
     near: float = 1.0
     """Means over its speech or, once joined, over the latest."""
 
-    def joined(self, later: "Phrase") -> "Phrase":
-        sums = list(map(operator.add, self.sums, later.sums))
+    def joined(self, later: Phrase) -> Phrase:
+        sums = list(map(operator.add, self.sums, later.sums, strict=True))
         return Phrase(self.start_s, later.end_s, self.speech_s + later.speech_s, sums, later.power, later.near)
 
 

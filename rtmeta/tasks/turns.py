@@ -66,7 +66,7 @@ class Blocks(NamedTuple):
         is_first = np.diff(np.rint(self.start_s / HOP_S) // _BLOCK_FRAMES, prepend=-1) > 0
         block, is_last = np.cumsum(is_first) - 1, np.append(is_first[1:], True)
         sums = np.bincount(block, self.speech_s), totals_by(self.embeddings, block), totals_by(self.votes, block)
-        return type(self)(self.start_s[is_first], self.end_s[is_last], *sums)  # type: ignore[arg-type]
+        return type(self)(self.start_s[is_first], self.end_s[is_last], *sums)
 
     @property
     def pause_s(self) -> Doubles:
@@ -111,7 +111,7 @@ def stretches(blocks: Blocks, speakers: Numbers, duration_s: float) -> list[Stre
     limits_s = np.concatenate([[0], (end_s[:-1] + start_s[1:]) / 2, [duration_s]])
     start_s = np.maximum(start_s - DEFAULTS.margin_s, limits_s[:-1]).round(3)
     end_s = np.minimum(end_s + DEFAULTS.margin_s, limits_s[1:]).round(3)
-    return list(map(Stretch, start_s.tolist(), end_s.tolist(), speakers[is_first].tolist()))
+    return list(map(Stretch, start_s.tolist(), end_s.tolist(), speakers[is_first].tolist(), strict=True))
 
 
 class Turns(NamedTuple):

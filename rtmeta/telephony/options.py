@@ -71,7 +71,7 @@ def number(name: str, value: Any) -> float:
     low, high = RANGES[name]
     try:
         parsed = float(value)
-    except (OverflowError, TypeError, ValueError):
+    except OverflowError, TypeError, ValueError:
         parsed = math.nan
     if not low <= parsed <= high:
         raise OptionError(f"{name} must be a number from {low} to {high}")

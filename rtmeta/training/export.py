@@ -27,14 +27,14 @@ class Graph:
     def __init__(self, proto: onnx.GraphProto) -> None:
         self.proto = proto
 
-    def _name(self, value: "str | Tensor | NDArray[Any]") -> str:
+    def _name(self, value: str | Tensor | NDArray[Any]) -> str:
         if isinstance(value, str):
             return value
         name = f"constant.{len(self.proto.initializer)}"
         self.proto.initializer.append(numpy_helper.from_array(np.asarray(value), name))
         return name
 
-    def add(self, operator: str, *inputs: "str | Tensor | NDArray[Any]", name: str = "", **attributes: Any) -> str:
+    def add(self, operator: str, *inputs: str | Tensor | NDArray[Any], name: str = "", **attributes: Any) -> str:
         name = name or f"node.{len(self.proto.node)}"
         self.proto.node.append(helper.make_node(operator, list(map(self._name, inputs)), [name], **attributes))
         return name

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from itertools import chain, islice, repeat
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -17,7 +17,6 @@ from rtmeta.training.examples import Examples
 from rtmeta.training.losses import Objective, Target
 from rtmeta.training.network import Network, Trunk
 
-_Batch = TypeVar("_Batch")
 _AVERAGE_EVERY, _SAVE_EVERY = 10, 500
 
 
@@ -64,11 +63,11 @@ def _optimisers(network: nn.Module, objective: nn.Module, schedule: Schedule) ->
     return [adam, torch.optim.Muon(inner, weight_decay=decay, adjust_lr_fn="match_rms_adamw")] if inner else [adam]
 
 
-def optimise(
+def optimise[Batch](
     network: nn.Module,
     objective: nn.Module,
-    material: Iterable[_Batch],
-    loss_of: Callable[[_Batch], Tensor],
+    material: Iterable[Batch],
+    loss_of: Callable[[Batch], Tensor],
     schedule: Schedule,
     on_step: Callable[[int], object] = lambda step: None,
     checkpoint: Path | None = None,

@@ -103,7 +103,7 @@ class TimeConvolution(nn.Module):
         self.weight = nn.Parameter(weight / weight.sum(1, keepdim=True) + 0.02 * torch.randn(channels, taps))
 
     def forward(self, rows: Tensor) -> Tensor:
-        filtered: Tensor = _Depthwise.apply(rows, self.weight)  # type: ignore[no-untyped-call]
+        filtered: Tensor = _Depthwise.apply(rows, self.weight)
         return filtered
 
 

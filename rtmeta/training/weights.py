@@ -43,6 +43,6 @@ def search_weights(sums: Doubles, truth: NDArray[np.int64], random: Generator, *
         return best, weights
 
     values = sums.shape[1]
-    beginnings = [np.ones(values), *(random.choice(_CANDIDATES[1:], values) for _ in range(starts - 1))]
+    beginnings = np.vstack([np.ones(values), random.choice(_CANDIDATES[1:], (starts - 1, values))])
     weights = min(map(descend, beginnings), key=lambda result: result[0])[1]
     return np.asarray(weights / weights.max())

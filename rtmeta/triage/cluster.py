@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
-from typing import Any, TypeVar
+from typing import Any
 
 from rtmeta.core.errors import Error
 from rtmeta.extras import needs_extra
@@ -15,8 +15,6 @@ with needs_extra("cluster"):
     import cloudpickle  # type: ignore[import-untyped]
     import distributed
 
-_Task = TypeVar("_Task")
-_Result = TypeVar("_Result")
 _CONNECT_S, _WAIT_FOR_WORKERS_S, _ROLL_CALL_S = 10, 120, 5
 _TASKS_PER_THREAD, _FEWEST_RUNNING = 4, 16
 _dask: Any = distributed
@@ -44,7 +42,7 @@ def _in_order(client: Any, pickled_work: bytes, tasks: Sequence[Any]) -> Iterato
         yield _result(client, running.popleft())
 
 
-def _with_clear_errors(client: Any, results: Iterator[_Result], address: str) -> Iterator[_Result]:
+def _with_clear_errors[Result](client: Any, results: Iterator[Result], address: str) -> Iterator[Result]:
     try:
         yield from results
     except TimeoutError as error:
@@ -61,9 +59,9 @@ def _with_clear_errors(client: Any, results: Iterator[_Result], address: str) ->
 
 
 @contextmanager
-def results_from_cluster(
-    work: Callable[[_Task], _Result], tasks: Sequence[_Task], address: str
-) -> Iterator[Iterator[_Result]]:
+def results_from_cluster[Task, Result](
+    work: Callable[[Task], Result], tasks: Sequence[Task], address: str
+) -> Iterator[Iterator[Result]]:
     try:
         pickled_work = cloudpickle.dumps(work)
     except (pickle.PicklingError, TypeError) as error:

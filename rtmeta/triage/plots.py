@@ -25,7 +25,7 @@ def _main_cause(measures: Measures) -> str:
     return cause if getattr(measures, cause) >= 0.4 else "little damage"
 
 
-def _draw_order(axes: "Axes", listing: Queue | Ranking) -> None:
+def _draw_order(axes: Axes, listing: Queue | Ranking) -> None:
     if isinstance(listing, Queue):
         values, title, label = [hit.score for hit in listing.having("scored")], "Scores down the queue", "Score"
     else:
@@ -36,7 +36,7 @@ def _draw_order(axes: "Axes", listing: Queue | Ranking) -> None:
     finish_axes(axes, title, "Place", label)
 
 
-def _draw_spread(axes: "Axes", groups: dict[str, list[Measures]]) -> None:
+def _draw_spread(axes: Axes, groups: dict[str, list[Measures]]) -> None:
     step = sum(map(len, groups.values())) // _MOST_POINTS + 1
     for colour, group in reversed(groups.items()):
         axes.scatter([m.snr_db for m in group[::step]], [m.quality for m in group[::step]], s=7, color=colour)
@@ -44,7 +44,7 @@ def _draw_spread(axes: "Axes", groups: dict[str, list[Measures]]) -> None:
     finish_axes(axes, "Quality against SNR", "SNR, dB", "Quality")
 
 
-def _draw_causes(axes: "Axes", groups: dict[str, list[Measures]]) -> None:
+def _draw_causes(axes: Axes, groups: dict[str, list[Measures]]) -> None:
     names = ["no speech", *CAUSES[::-1], "little damage"]
     left = np.zeros(len(names))
     for colour, group in groups.items():

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import IO, ClassVar, Generic, Literal, TypeVar
+from typing import IO, ClassVar, Literal
 
 from rtmeta.output import atomic_write, csv_cell
 from rtmeta.overwriting import Place
@@ -58,9 +58,6 @@ class Choice(Entry):
     """How many voices were told apart, on the channel that has most. None if the model has no embedding."""
 
 
-_Row = TypeVar("_Row", bound=Entry)
-
-
 def _number(value: float | None, digits: int) -> float | None:
     return None if value is None or not math.isfinite(value) else round(value, digits)
 
@@ -70,8 +67,8 @@ def implies_json(path: Place) -> bool:
 
 
 @dataclass(frozen=True)
-class _Listing(Generic[_Row]):
-    entries: Sequence[_Row]
+class _Listing[Row: Entry]:
+    entries: Sequence[Row]
     costs: Sequence[Cost]
     settings: Mapping[str, str | Sequence[str]] = field(default_factory=dict)
     """What was run, in words."""
@@ -79,23 +76,23 @@ class _Listing(Generic[_Row]):
     """They count the files that have no entry because they are not audio, and tell of an outdated cache."""
     _COLUMNS: ClassVar[tuple[str, ...]]
 
-    def __iter__(self) -> Iterator[_Row]:
+    def __iter__(self) -> Iterator[Row]:
         return iter(self.entries)
 
     def __len__(self) -> int:
         return len(self.entries)
 
-    def having(self, status: Status) -> list[_Row]:
+    def having(self, status: Status) -> list[Row]:
         return [entry for entry in self.entries if entry.status == status]
 
     def tally(self) -> str:
         """As in "2 scored, 17 discarded"."""
         return ", ".join(f"{count:,} {status}" for status, count in Counter(e.status for e in self.entries).items())
 
-    def _cells(self, entry: _Row) -> tuple[object, ...]:
+    def _cells(self, entry: Row) -> tuple[object, ...]:
         raise NotImplementedError
 
-    def _row(self, entry: _Row) -> tuple[object, ...]:
+    def _row(self, entry: Row) -> tuple[object, ...]:
         return entry.path, *self._cells(entry), entry.status, entry.reason
 
     def write(self, file: IO[str], *, as_json: bool = False) -> None:

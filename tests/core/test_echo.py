@@ -64,5 +64,5 @@ def test_the_next_prompt_may_come_back_later(voices):
 @given(st.lists(st.integers(0, 24000), max_size=30), st.integers(0, 8000))
 def test_the_cuts_and_a_prompt_that_is_ahead_change_nothing(prompt, cuts, lead):
     heard, cuts, detector = echo_of(prompt, 0.1, -30) + quiet_line(), np.sort(cuts).astype(int), EchoDetector()
-    pieces = map(detector.process, np.split(prompt, cuts + lead), np.split(heard, cuts))
+    pieces = map(detector.process, np.split(prompt, cuts + lead), np.split(heard, cuts), strict=True)
     assert np.array_equal(np.concatenate(list(pieces)), EchoDetector().process(prompt, heard))

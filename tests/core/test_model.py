@@ -85,7 +85,7 @@ def rewired(tmp_path, operator, *constants):
     """lin2003 with one more node after its logits."""
     model = onnx.load(altered(tmp_path, lambda fields: None))
     model.graph.node[-1].output[0], names = "plain", [f"constant{number}" for number in range(len(constants))]
-    model.graph.initializer.extend(map(onnx.numpy_helper.from_array, constants, names))
+    model.graph.initializer.extend(map(onnx.numpy_helper.from_array, constants, names, strict=True))
     model.graph.node.append(onnx.helper.make_node(operator, ["plain", *names], ["logits"]))
     onnx.save(model, tmp_path / "rewired.onnx")
     return rtmeta.Engine(tmp_path / "rewired.onnx")

@@ -48,7 +48,7 @@ def peers(bench: Bench) -> str:
         theirs = [speeds(peer.load()) if peer.is_installed else [None] * len(batches) for peer in others]
         for name, call in ours.items():
             found = speeds(lambda samples, rate_hz, call=call: call(samples, sample_rate=rate_hz))
-            rows.append([f"rtmeta {name}", *map(_with_ratio, found, theirs[0])])
+            rows.append([f"rtmeta {name}", *map(_with_ratio, found, theirs[0], strict=True)])
         rows += [[peer.title, *row] for peer, row in zip(others, theirs, strict=True)]
     return table(["Inverse real-time factor", *batches], rows)
 

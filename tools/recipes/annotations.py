@@ -38,7 +38,7 @@ def _speaking(clip: Clip, probability: Floats) -> NDArray[np.bool_]:
 def annotate(corpus: Corpus) -> Annotations:
     clips = corpus.clips("train") + corpus.clips("train", "unlabelled")
     probabilities = corpus.cached("silero", lambda: teachers.silero([clip.samples for clip in clips]))
-    is_speech = corpus.cached("speaking", lambda: list(map(_speaking, clips, probabilities)))
+    is_speech = corpus.cached("speaking", lambda: list(map(_speaking, clips, probabilities, strict=True)))
 
     def spoken(clip: Clip, mask: NDArray[np.bool_]) -> Floats:
         wide = np.repeat(ndimage.binary_dilation(mask, iterations=4), HOP)
@@ -46,7 +46,7 @@ def annotate(corpus: Corpus) -> Annotations:
 
     def described(teacher) -> Floats:
         def make(speed: float) -> Floats:
-            return teachers.describe(teacher(), list(map(spoken, clips, is_speech)), speed)
+            return teachers.describe(teacher(), list(map(spoken, clips, is_speech, strict=True)), speed)
 
         return np.stack([corpus.cached(f"{teacher.__name__}-{speed}", lambda s=speed: make(s)) for speed in SPEEDS])
 

@@ -10,7 +10,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 import soundfile
@@ -22,7 +21,6 @@ from rtmeta.data.lines import Surroundings
 from rtmeta.data.signals import unit_level
 
 WIDE_HZ = 16000
-_Result = TypeVar("_Result")
 
 # Encoder options, and the container that carries the result.
 _FFMPEG_CODECS = (
@@ -90,7 +88,7 @@ class Corpus:
     cache: Path
     sounds: Path | None = None
 
-    def cached(self, name: str, make: Callable[[], _Result]) -> _Result:
+    def cached[Result](self, name: str, make: Callable[[], Result]) -> Result:
         path = self.cache / f"{name}.pickle"
         if path.exists():
             with path.open("rb") as file:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from itertools import product
-from typing import TypeVar
 
 import numpy as np
 from scipy.linalg import eigh
@@ -17,7 +16,6 @@ from tools.speakers.changes import score_changes
 from tools.speakers.conversations import conversations
 from tools.speakers.trials import Trial, confused_share, hear, held_out
 
-_Setting = TypeVar("_Setting")
 _WINDOW_BLOCKS = 8
 _RIDGE, _EMPHASIS = 0.15, 0.2
 _MISCOUNT_LOSS = 0.05
@@ -48,7 +46,7 @@ def fit_projection(trials: Sequence[Trial]) -> Floats:
     return (projection / np.median(np.concatenate(lengths))).astype(np.float32)
 
 
-def _best(settings: Sequence[_Setting], loss: Callable[[_Setting], float]) -> _Setting:
+def _best[Setting](settings: Sequence[Setting], loss: Callable[[Setting], float]) -> Setting:
     losses = list(map(loss, settings))
     print(f"{settings[np.argmin(losses)]}: {min(losses):.3f}, and at worst {max(losses):.3f}")
     return settings[np.argmin(losses)]

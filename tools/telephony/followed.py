@@ -43,7 +43,7 @@ class Line:
     script: Script
     starts_at_tick: int
     call_id: str
-    audio: "socket.socket | None" = None
+    audio: socket.socket | None = None
     sent: int = 0
     unread: bytes = b""
     due: deque[tuple[Event, float]] = field(default_factory=deque)

@@ -13,7 +13,7 @@ import urllib.error
 import urllib.request
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 from uuid import UUID
 
 import numpy as np
@@ -28,10 +28,9 @@ END_FRAME = b"\0\0\0"
 ALL_PORTS = ("--audiosocket-port", "0", "--agi-port", "0", "--rtp-port", "0")
 _SUBTYPES = {"s16le": "PCM_16", "s16be": "PCM_16", "f32le": "FLOAT", "mulaw": "ULAW", "alaw": "ALAW"}
 _DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-_T = TypeVar("_T")
 
 
-def wait_until(check: Callable[[], _T], timeout_s: float = 20) -> _T:
+def wait_until[T](check: Callable[[], T], timeout_s: float = 20) -> T:
     give_up_at = time.monotonic() + timeout_s
     while not (value := check()):
         if time.monotonic() > give_up_at:

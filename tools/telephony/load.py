@@ -63,7 +63,7 @@ def write_scripts(paths: list[str], protocol: str, engine: Engine, min_confidenc
 @dataclass(slots=True)
 class Line:
     starts_at_tick: int
-    socket: "socket.socket | None" = None
+    socket: socket.socket | None = None
     script: Script = field(init=False)
     call_id: str = ""
     is_talking: bool = False

@@ -39,7 +39,7 @@ def command(
         if events or (not json and event.type in ("dtmf", "tone", "beep")):
             print_event(event, json)
 
-    def show_turns(turns: "list[Turn]") -> None:
+    def show_turns(turns: list[Turn]) -> None:
         if not events:
             _print(turns, json)
 
@@ -59,7 +59,7 @@ def command(
             _follow(microphone, tracker, math.inf if seconds is None else seconds, min_level_db, show_turns)
 
 
-def _load_compiled_code(tracker: "Tracker", sample_rate: int) -> None:
+def _load_compiled_code(tracker: Tracker, sample_rate: int) -> None:
     """Before the microphone opens, or the first words would wait for it."""
     import numpy as np
 
@@ -67,11 +67,11 @@ def _load_compiled_code(tracker: "Tracker", sample_rate: int) -> None:
 
 
 def _follow(
-    microphone: "Microphone",
-    tracker: "Tracker",
+    microphone: Microphone,
+    tracker: Tracker,
     seconds: float,
     min_level_db: float,
-    show_turns: "Callable[[list[Turn]], None]",
+    show_turns: Callable[[list[Turn]], None],
 ) -> None:
     from rtmeta.cli.meter import live_meter
 
@@ -92,7 +92,7 @@ def _follow(
     show_turns(tracker.finish())
 
 
-def _print(turns: "list[Turn]", as_json: bool) -> None:
+def _print(turns: list[Turn], as_json: bool) -> None:
     for turn in turns:
         decision = turn.decision
         if as_json:

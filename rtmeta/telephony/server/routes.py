@@ -114,7 +114,7 @@ class _Api:
             status, cause = 503 if isinstance(error, UnavailableError) else 400, str(error)
         except TimeoutError:
             status, cause = 408, "the request's body did not arrive in time"
-        except (ConnectionError, HttpProcessingError, web.RequestPayloadError):
+        except ConnectionError, HttpProcessingError, web.RequestPayloadError:
             status, cause = 400, "the request's body is cut off or malformed"
         self._board.metrics.faults.labels("http").inc()
         return web.json_response({"error": cause}, status=status, headers=headers)

@@ -26,7 +26,7 @@ class Timelines:
 
     def finish(self, segments: list[Segment]) -> list[dict[str, Any]]:
         own = [[each for each in segments if each.channel == number] for number in range(len(self._channels))]
-        return list(map(_Channel.finish, self._channels, own))
+        return list(map(_Channel.finish, self._channels, own, strict=True))
 
 
 class _Channel:
@@ -54,7 +54,8 @@ class _Channel:
             if self._seen % self._stride:
                 row = _most_telling(self._rows.pop(), row)
             elif len(self._rows) == MAX_ROWS:
-                self._rows, self._stride = list(map(_most_telling, self._rows[::2], self._rows[1::2])), 2 * self._stride
+                self._rows = list(map(_most_telling, self._rows[::2], self._rows[1::2], strict=True))
+                self._stride *= 2
             self._rows.append(row)
             self._seen += 1
 

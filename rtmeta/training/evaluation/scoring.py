@@ -93,7 +93,7 @@ class _Group:
         self.trials, self.labels, self.speakers = trials, labels, speakers
         self.forced = [trial.forced for trial in trials if trial.forced]
 
-    def part(self, rows: Sequence[int]) -> "_Group":
+    def part(self, rows: Sequence[int]) -> _Group:
         return _Group([self.trials[row] for row in rows], self.labels[rows], self.speakers[rows])
 
     def rate(self, outcomes: ArrayLike) -> Rate:
