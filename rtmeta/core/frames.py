@@ -113,6 +113,11 @@ class Frames:
         return _sigmoid(self._read("music", "probability", -np.inf)[:, 0])
 
     @property
+    def overlap(self) -> Floats:
+        """The probability that two people speak at once."""
+        return _sigmoid(self._read("overlap", "probability", -np.inf)[:, 0])
+
+    @property
     def near(self) -> Floats:
         """The probability that a voice's direct sound is about as strong as its reverberation, or stronger."""
         return _sigmoid(self._read("near", "probability", np.nan)[:, 0])

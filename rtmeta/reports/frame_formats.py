@@ -8,7 +8,7 @@ import numpy as np
 from rtmeta.core.frames import Frames
 from rtmeta.output import csv_lines
 
-_DECIMALS = {"time_s": 4, "speech": 3, "music": 3, "near": 3, "pitch_hz": 1, "level_db": 1}
+_DECIMALS = {"time_s": 4, "speech": 3, "music": 3, "near": 3, "overlap": 3, "pitch_hz": 1, "level_db": 1}
 
 
 def _rounded(values: Any, decimals: int) -> list[Any]:

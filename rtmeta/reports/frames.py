@@ -15,9 +15,10 @@ _POINTS = 6000
 def _panels(shown: Frames) -> list[tuple[str, dict[str, Floats]]]:
     """Each panel's unit and curves."""
     is_speech = shown.speech >= 0.5
+    of_speech = {name: np.where(is_speech, getattr(shown, name), np.nan) for name in ("near", "overlap")}
     panels: dict[str, dict[str, Floats]] = {
         "dBFS": {"level": shown.level_db},
-        "probability": {"speech": shown.speech, "music": shown.music, "near": np.where(is_speech, shown.near, np.nan)},
+        "probability": {"speech": shown.speech, "music": shown.music} | of_speech,
         "Hz": {"pitch": shown.pitch_hz},
     }
     for head, scores in shown.all_scores.items():

@@ -54,7 +54,7 @@ def test_a_plot_of_long_audio_keeps_an_even_few_of_its_rows(run_here, monkeypatc
 def test_no_audio_gives_the_header(run_here):
     soundfile.write("short.wav", np.zeros(10), 8000)
     assert run_here("frames", "short.wav")[1].startswith(
-        "channel,time_s,speech,music,near,pitch_hz,level_db,gender.female"
+        "channel,time_s,speech,music,near,overlap,pitch_hz,level_db,gender.female"
     )
 
 
@@ -72,4 +72,5 @@ def test_the_manual_s_commands_run(run_here):
     for arguments in commands("docs/frames.md"):
         assert run_here(*arguments)[::2] == (0, [])
     assert Path("talk.png").read_bytes().startswith(b"\x89PNG")
-    assert len(json.loads(Path("talk.jsonl").read_text().splitlines()[0])) == 11 + 64
+    size = rtmeta.Engine().frames("talk.wav").embedding.shape[1]
+    assert len(json.loads(Path("talk.jsonl").read_text().splitlines()[0])) == 12 + size

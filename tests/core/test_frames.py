@@ -9,7 +9,7 @@ import rtmeta
 from rtmeta.data.signals import coloured_noise, unit_level
 from tests import released
 
-FIELDS = ("time_s", "speech", "music", "near", "pitch_hz", "level_db")
+FIELDS = ("time_s", "speech", "music", "near", "overlap", "pitch_hz", "level_db")
 
 
 @pytest.fixture(scope="module")
