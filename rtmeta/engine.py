@@ -1,36 +1,38 @@
 """The public entry point: a loaded model, and the ways to give it audio."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cache, partial
-from itertools import product, repeat
-from typing import Any
 
 import numpy as np
 
-from rtmeta.audio.channels import Likeness, play
-from rtmeta.audio.files import Source, open_audio
+from rtmeta.audio.files import Source
 from rtmeta.audio.mislabelling import checked_pcm
 from rtmeta.audio.recording import BLOCK_FRAMES, Recording
 from rtmeta.bundled import BUNDLED_MODELS, DEFAULT_MODEL, load_model
-from rtmeta.core.compiled import Floats
-from rtmeta.core.decision import DEFAULT_MAX_SPEECH_S, DEFAULT_MIN_LEVEL_DB, UNKNOWN, Decision
-from rtmeta.core.errors import AudioError, OptionError
+from rtmeta.core.decision import DEFAULT_MAX_SPEECH_S, DEFAULT_MIN_LEVEL_DB, Decision
+from rtmeta.core.errors import OptionError
 from rtmeta.core.event import Event
 from rtmeta.core.frames import Frames
 from rtmeta.core.model import Model
 from rtmeta.core.pcm import to_float
 from rtmeta.core.resample import RATE_HZ, checked_rate
-from rtmeta.core.runner import Runner, Window
-from rtmeta.output import printable
 from rtmeta.tasks.activity import ActivitySettings
 from rtmeta.tasks.caller import Caller, SideHead
-from rtmeta.tasks.decision import StoppingRule, deadline_s, decide
-from rtmeta.tasks.levels import RecordingEvidence
+from rtmeta.tasks.classifier import Classifier
+from rtmeta.tasks.decision import StoppingRule, deadline_s
 from rtmeta.tasks.monitor import Monitor
-from rtmeta.tasks.segments import Segment, same_timeline
+from rtmeta.tasks.recordings import (
+    decide_channels,
+    decide_clip,
+    frame_batches,
+    main_channel,
+    main_frames,
+    open_source,
+    segment_channels,
+)
+from rtmeta.tasks.segments import Segment
 from rtmeta.tasks.stream import Stream
 from rtmeta.tasks.timeline import DEFAULTS, Segmenter, Settings
 from rtmeta.tasks.tracker import Tracker
@@ -40,7 +42,7 @@ from rtmeta.tasks.votes import Trace
 _NO_SPEECH_TIMEOUT_S = 30.0
 
 
-class Engine:
+class Engine(Classifier):
     """One model, shared between any number of threads and streams.
 
     `model` is a bundled model's name or the path of an ONNX file, and `head` the one of its heads that answers,
@@ -59,18 +61,8 @@ class Engine:
         sampling_rate: float | None = None,
         max_power_diff: int | None = None,
     ) -> None:
-        self.model = model if isinstance(model, Model) else load_model(model)
-        spec = self.model.spec
-        name = head or (model if isinstance(model, str) and model in BUNDLED_MODELS else spec.heads[0].name)
-        if (found := spec.find(name, "labels")) is None:
-            names = ", ".join(each.name for each in spec.heads if each.kind == "labels")
-            raise OptionError(f"the model has no head {name!r} that gives labels, only {names}")
-        changes: dict[str, Any] = {"rate": sampling_rate, "max_power_diff": max_power_diff}
-        self.sampling = replace(spec.sampling, **{k: v for k, v in changes.items() if v is not None})
-        # Overlapping frames repeat each other, and must not add confidence.
-        share = min(1.0, spec.sampling.rate / min(self.sampling.rate, 1 / spec.hops))
-        self.head = replace(found, power_diff_weights=tuple(share * weight for weight in found.power_diff_weights))
-        self.name, self.labels = found.name, found.labels
+        head = head or (model if isinstance(model, str) and model in BUNDLED_MODELS else None)
+        super().__init__(model if isinstance(model, Model) else load_model(model), head, sampling_rate, max_power_diff)
 
     def analyze(
         self,
@@ -93,7 +85,6 @@ class Engine:
         'no_speech'
         """
         confidence = self.min_confidence(min_confidence)
-        # A clip costs so little that the way round through blocks and channels would show.
         if (
             type(source) is np.ndarray
             and source.ndim == 1
@@ -101,16 +92,14 @@ class Engine:
             and sample_rate
             and not channel
         ):
-            runner, evidence = self.runner(sample_rate), RecordingEvidence(self.head)
-            _gather(runner, [evidence.add], checked_pcm(to_float(source)))
-            return decide(evidence, runner, "end", confidence)
+            return decide_clip(self, checked_pcm(to_float(source)), sample_rate, confidence)
         with open_source(source, sample_rate, encoding, downmix) as recording:
             return self.analyze_recording(recording, channel, confidence)
 
     def analyze_recording(self, recording: Recording, channel: int | None, min_confidence: float) -> Decision:
         """The layer under `analyze`, for audio that is already open."""
         decisions = self._decide(recording, channel, min_confidence)
-        return decisions[_main_channel(decisions)]
+        return decisions[main_channel([each.label for each in decisions], [each.speech_s for each in decisions])]
 
     def analyze_channels(
         self,
@@ -147,18 +136,8 @@ class Engine:
         >>> bool(150 < np.nanmedian(frames.pitch_hz) < 300), round(frames.hop_s, 2)
         (True, 0.03)
         """
-        batches: dict[int, list[Frames]] = {}
-        found = self.frame_batches(source, sample_rate=sample_rate, encoding=encoding, channel=channel, downmix=downmix)
-        for number, batch in found:
-            batches.setdefault(number, []).append(batch)
-        channels = list(map(Frames.join, batches.values()))
-        if len(channels) == 1:
-            return channels[0]
-        evidences = [RecordingEvidence(self.head) for _ in channels]
-        for evidence, frames in zip(evidences, channels, strict=True):
-            evidence.add(frames)
-        idle = self.runner(RATE_HZ)
-        return channels[_main_channel([decide(each, idle, "end", self.min_confidence()) for each in evidences])]
+        with open_source(source, sample_rate, encoding, downmix) as recording:
+            return main_frames(self, recording, channel)
 
     def frame_batches(
         self,
@@ -171,11 +150,7 @@ class Engine:
     ) -> Iterator[tuple[int, Frames]]:
         """Each channel's number and its next rows, a few seconds at a time and at least once, in flat memory."""
         with open_source(source, sample_rate, encoding, downmix) as recording:
-            runners = {number: self.runner(recording.sample_rate) for number in recording.select(channel)}
-            for block in recording.blocks:
-                for number, runner in runners.items():
-                    yield from zip(repeat(number), runner.batches(block[:, number]))
-        yield from ((number, runner.pull()) for number, runner in runners.items() if not runner.samples_heard)
+            yield from frame_batches(self, recording, channel)
 
     def trace(
         self,
@@ -221,19 +196,7 @@ class Engine:
         with open_source(source, sample_rate, encoding, downmix) as recording:
             if diarize:
                 return diarize_channels(recording, channel, self.runner, max_speakers, settings.min_confidence)
-            timelines: dict[int, list[Segment]] = {number: [] for number in recording.select(channel)}
-            segmenters = {
-                number: self.segmenter(
-                    recording.sample_rate, timeline.append, channel=number, settings=settings, is_recording=True
-                )
-                for number, timeline in timelines.items()
-            }
-            likeness = Likeness(recording.channels, recording.sample_rate)
-            play(recording, [(number, segmenter.hear) for number, segmenter in segmenters.items()], likeness.add)
-        for segmenter in segmenters.values():
-            segmenter.finish()
-        distinct = likeness.distinct(list(timelines), lambda a, b: same_timeline(timelines[a], timelines[b]))
-        return [segment for number in distinct for segment in timelines[number]]
+            return segment_channels(recording, channel, partial(self.segmenter, settings=settings, is_recording=True))
 
     def segmenter(
         self,
@@ -254,10 +217,6 @@ class Engine:
             settings=settings,
             is_recording=is_recording,
         )
-
-    def runner(self, sample_rate: int, window: Window | None = None) -> Runner:
-        """The layer under all the others: it turns float32 samples into `Frames`."""
-        return Runner(self.model, self.head, self.sampling, checked_rate(sample_rate), window)
 
     def stream(
         self,
@@ -326,10 +285,8 @@ class Engine:
         ('speech_start', ['male'])
         """
         rule = self._stopping_rule(min_confidence, max_speech_s, None)
-        caller, activity = (
-            Caller(self.runner(RATE_HZ), min_level_db),
-            ActivitySettings(threshold, min_speech_s, min_silence_s),
-        )
+        caller = Caller(self.runner(RATE_HZ), min_level_db)
+        activity = ActivitySettings(threshold, min_speech_s, min_silence_s)
         return Monitor(
             caller, checked_rate(sample_rate), encoding, rule, activity, outbound=outbound, on_frames=on_frames
         )
@@ -361,85 +318,6 @@ class Engine:
         caller, activity = Caller(segmenter.runner, min_level_db), ActivitySettings()
         open_monitor = partial(Monitor, caller, checked_rate(sample_rate), encoding, rule, activity)
         return Tracker(open_monitor, segmenter, rule.min_confidence, on_event)
-
-    def min_confidence(self, asked: float | None = None) -> float:
-        """The confidence that a label needs: the one asked for, checked, or else the model's own."""
-        if asked is None:
-            return self.head.stopping.min_confidence
-        if not isinstance(asked, (int, float, np.number)) or not 0 <= asked <= 1:
-            raise OptionError(f"min_confidence must be a probability from 0 to 1, not {asked!r}")
-        return asked
-
-    def serves(self, other: Engine) -> bool:
-        """Whether the rows of this engine's runner hold the other's head too."""
-        spec, wanted = self.model.spec, other.model.spec
-        # `extends` is only the file's word, which may have outlived an edit.
-        return other is self or (
-            other.model.digest in (self.model.digest, *spec.extends)
-            and (other.sampling, wanted.features, wanted.speech_column)
-            == (self.sampling, spec.features, spec.speech_column)
-            and other.head.columns.stop <= self.model.no_logits.shape[1]
-        )
-
-
-def share_passes(engines: Sequence[Engine]) -> dict[Engine, list[int]]:
-    """The fewest of the engines that must run, each with the places of all that it serves."""
-    passes: dict[Engine, list[int]] = {}
-    for place, engine in sorted(enumerate(engines), key=lambda each: -len(each[1].model.spec.extends)):
-        passes.setdefault(next((lead for lead in passes if lead.serves(engine)), engine), []).append(place)
-    return passes
-
-
-def _gather(runner: Runner, takers: Sequence[Callable[[Frames], object]], samples: Floats) -> None:
-    for frames in runner.batches(samples):
-        for take in takers:
-            take(frames)
-
-
-def decide_channels(
-    recording: Recording,
-    channels: Sequence[int],
-    judges: Sequence[tuple[Engine, float]],
-    after_block: Callable[[Floats], object] | None = None,
-    on_frames: Callable[[int, Frames], object] = lambda channel, frames: None,
-) -> list[list[Decision]]:
-    """For each channel, a decision by each engine at the confidence paired with it, from one pass of decoding."""
-    passes, readers = share_passes([engine for engine, _ in judges]), []
-    tallies: dict[tuple[int, int], tuple[RecordingEvidence, Runner]] = {}
-    for channel, (lead, places) in product(channels, passes.items()):
-        runner = lead.runner(recording.sample_rate)
-        tallies |= {(channel, place): (RecordingEvidence(judges[place][0].head), runner) for place in places}
-        takers = [tallies[channel, place][0].add for place in places]
-        readers.append((channel, partial(_gather, runner, [*takers, partial(on_frames, channel)])))
-    play(recording, readers, after_block)
-    return [
-        [decide(*tallies[channel, place], "end", confidence) for place, (_, confidence) in enumerate(judges)]
-        for channel in channels
-    ]
-
-
-@contextmanager
-def open_source(
-    source: Source, sample_rate: int | None, encoding: str | None, downmix: bool = False
-) -> Iterator[Recording]:
-    """`open_audio`, with the path in its errors."""
-    try:
-        with open_audio(source, sample_rate=sample_rate, encoding=encoding, downmix=downmix) as recording:
-            yield recording
-    except (AudioError, OptionError) as error:
-        if isinstance(source, (str, os.PathLike)):
-            error.args = (f"{printable(os.fsdecode(source))}: {error}",)
-        raise
-
-
-def _main_channel(decisions: list[Decision]) -> int:
-    if len(decisions) == 1:
-        return 0
-    labels = {channel: decision.label for channel, decision in enumerate(decisions) if decision.label != UNKNOWN}
-    if len(set(labels.values())) > 1:
-        heard = ", ".join(f"{channel} {label}" for channel, label in labels.items())
-        raise AudioError(f"the channels hold different voices ({heard}): pass channel=, or use analyze_channels")
-    return max(range(len(decisions)), key=lambda channel: decisions[channel].speech_s)
 
 
 @cache

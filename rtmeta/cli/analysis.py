@@ -5,9 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property, partial
-from itertools import product
 from pathlib import Path
-from typing import Any
 
 from rtmeta import Engine, Error
 from rtmeta.audio.channels import Likeness, same_answer
@@ -15,9 +13,7 @@ from rtmeta.audio.files import open_audio
 from rtmeta.audio.recording import Recording
 from rtmeta.cli.options import STDIN, pipe_encoding
 from rtmeta.cli.rows import Row, RowFormat
-from rtmeta.engine import decide_channels, share_passes
-from rtmeta.tasks.caller import SideHead
-from rtmeta.tasks.stream import Stream
+from rtmeta.tasks.recordings import decide_channels
 from rtmeta.workers import LoadsLazily
 
 
@@ -82,22 +78,18 @@ class Analyzer(LoadsLazily):
         """Each answer as soon as it is known. Reading stops with the last."""
         with self.opened(STDIN) as recording:
             likeness, told = Likeness(recording.channels, recording.sample_rate), list[Row]()
-            heads: dict[tuple[int, str], tuple[Stream, SideHead]] = {}
-            for channel, (lead, places) in product(recording.select(self.channel), share_passes(self.engines).items()):
-                # The stream only drives the pass, and goes on until the last of its heads has decided.
-                endless: dict[str, Any] = {"min_confidence": 1, "max_speech_s": None, "no_speech_timeout_s": None}
-                stream = lead.stream(recording.sample_rate, "f32le", **endless)
-                for place in places:
-                    side = self.engines[place].side_head(stream.caller, min_confidence=self.min_confidence)
-                    heads[channel, self.models[place]] = stream, side
-            while heads:
+            # A stream for each model: a shared pass would end with the first answer, and a pipe is one call.
+            streams = {
+                (channel, model): engine.stream(recording.sample_rate, "f32le", min_confidence=self.min_confidence)
+                for channel in recording.select(self.channel)
+                for model, engine in zip(self.models, self.engines, strict=True)
+            }
+            while streams:
                 if (block := next(recording.blocks, None)) is not None:
                     likeness.add(block)
-                streams = {stream: channel for (channel, _), (stream, _) in heads.items()}
-                has_ended = {s: s.finish() if block is None else s.push(block[:, c]) for s, c in streams.items()}
-                for (channel, model), (stream, side) in list(heads.items()):
-                    if decision := side.finish(stream.caller) if has_ended[stream] else side.decision:
-                        del heads[channel, model]
+                for (channel, model), stream in list(streams.items()):
+                    if decision := stream.finish() if block is None else stream.push(block[:, channel]):
+                        del streams[channel, model]
                         twins = [row for row in told if row.model == model and row.decision.label == decision.label]
                         if not any(likeness.are_alike(twin.channel, channel) for twin in twins):
                             told.append(Row(STDIN, channel, model, decision))

@@ -11,12 +11,13 @@ from rtmeta.audio.recording import Recording
 from rtmeta.core.compiled import Floats
 from rtmeta.core.decision import Decision
 from rtmeta.core.resample import RATE_HZ, Resampler
-from rtmeta.engine import Engine, default_engine, open_source
+from rtmeta.engine import Engine, default_engine
 from rtmeta.overwriting import Place
 from rtmeta.speakers.enrolled import Speakers
 from rtmeta.speakers.parties import Span, diarized, party_of, pieces
 from rtmeta.speakers.scoring import SURE_LOG_RATIO, PartyScorer
 from rtmeta.speakers.windows import Window
+from rtmeta.tasks.recordings import open_source
 from rtmeta.tasks.segments import Segment
 from rtmeta.tasks.timeline import DEFAULTS
 from rtmeta.tasks.turns import diarize_channels

@@ -15,9 +15,10 @@ from rtmeta.core.compiled import Floats
 from rtmeta.core.decision import UNKNOWN
 from rtmeta.core.errors import OptionError
 from rtmeta.core.frames import Frames
-from rtmeta.engine import Engine, decide_channels
+from rtmeta.engine import Engine
 from rtmeta.overwriting import Place
 from rtmeta.speakers.networks import fingerprint
+from rtmeta.tasks.recordings import decide_channels
 from rtmeta.tasks.turns import Blocks, count_speakers
 from rtmeta.tasks.voices import bundled_voice_space
 from rtmeta.triage.archive import Archive, list_files

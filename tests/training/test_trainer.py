@@ -10,7 +10,7 @@ import rtmeta
 from rtmeta.core.frontend import FrontEnd
 from rtmeta.core.model import Model
 from rtmeta.core.spec import Head, ModelSpec
-from rtmeta.engine import share_passes
+from rtmeta.tasks.classifier import share_passes
 from tests import released
 from tests.training.support import write_table
 

@@ -12,7 +12,7 @@ from aiohttp import BodyPartReader, web
 from rtmeta.audio.files import open_audio
 from rtmeta.core.compiled import Floats
 from rtmeta.core.errors import AudioError, OptionError
-from rtmeta.engine import decide_channels
+from rtmeta.tasks.recordings import decide_channels
 from rtmeta.telephony.options import CallOptions, flag
 from rtmeta.telephony.protocols.json_protocol import whole_number
 from rtmeta.telephony.refusals import BusyError, DrainingError
