@@ -6,6 +6,7 @@ A stretch of speech has a *presence*: its level, less a little if it sounds dist
 from collections import deque
 
 import numpy as np
+from numpy.typing import NDArray
 
 from rtmeta.core.compiled import Doubles, brief_kernel
 from rtmeta.core.frames import Frames
@@ -144,3 +145,26 @@ class QuietPhraseFilter:
             due.append(self._held.popleft())
         least = _own_presence(self._speech_s, self._min_speech_s) - _UNDER_OWN_IN_TIMELINE_DB / _BIN_DB if due else 0
         return [phrase for phrase, presence in due if presence >= least]
+
+
+@brief_kernel
+def _is_own(votes: Votes, min_speech_s: float, under_db: float) -> NDArray[np.bool_]:
+    table, state = np.zeros((_BINS + 1, _SUMS)), np.zeros(_OTHER_ROWS + 1)
+    places, no_labels, first = np.empty(len(votes), np.intp), np.empty((1, 0)), 0
+    for row in range(len(votes)):
+        if votes[row]["speech_s"] > 0 and table[_BINS, _ROWS]:
+            frame = votes[row]["frame"]
+            if frame - state[_LAST_FRAME] >= _PAUSE_FRAMES or frame - state[_FIRST_FRAME] >= _STRETCH_FRAMES:
+                _close_stretch(table, state)
+                places[first:row], first = state[_LAST_BIN], row
+                state[_LAST_BIN] *= frame - state[_LAST_FRAME] < _PAUSE_FRAMES
+        _add(table, state, votes[row : row + 1], no_labels)
+    _close_stretch(table, state)
+    places[first:] = state[_LAST_BIN]
+    return places >= _own_presence(table[:_BINS, _SPEECH_S].copy(), min_speech_s) - round(under_db / _BIN_DB)
+
+
+def is_own_voice(frames: Frames, *, with_quieter_party: bool) -> NDArray[np.bool_]:
+    """For each kept row: False in a stretch of speech far under the channel's own, and in the pause after one."""
+    under_db = _UNDER_OWN_IN_TIMELINE_DB if with_quieter_party else _UNDER_OWN_DB
+    return _is_own(cast_votes(frames, frames.head)[0], frames.head.stopping.min_speech_s, under_db)

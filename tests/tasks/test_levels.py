@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import rtmeta
+from rtmeta.tasks.levels import is_own_voice
 from tests.scenes import at_level, in_room
 
 OTHER = {"female": "male", "male": "female"}
@@ -53,3 +54,13 @@ def test_a_bang_does_not_hide_a_quiet_voice(engine, voices):
 def test_a_long_recording_loses_nothing_while_phrases_are_held(voices):
     turns = [part for _ in range(30) for voice in voices.values() for part in (at_level(voice, -22), PAUSE)]
     assert [segment.label for segment in spoken(rtmeta.Engine(), np.concatenate(turns))] == list(voices) * 30
+
+
+@pytest.mark.parametrize(("under_db", "with_quieter_party", "stays"), [(30, True, 0), (17, True, 1), (20, False, 0)])
+def test_the_rows_of_a_voice_far_under_are_marked(voices, under_db, with_quieter_party, stays):
+    own, other = at_level(voices["female"], -18), at_level(voices["male"], -18 - under_db)
+    frames = rtmeta.Engine().frames(np.concatenate([own, PAUSE, other]), sample_rate=8000)
+    is_own, kept = is_own_voice(frames, with_quieter_party=with_quieter_party), frames[frames.is_kept]
+    is_speech, is_other = kept.speech > 0.5, kept.time_s > len(own) / 8000 + 1
+    assert is_own[is_speech & ~is_other].all()
+    assert is_own[is_speech & is_other].mean() == pytest.approx(stays, abs=0.45 if stays else 0.05)
