@@ -5,7 +5,7 @@ import os
 from typing import TYPE_CHECKING
 
 from rtmeta.core.decision import Decision
-from rtmeta.core.errors import AudioError, Error, ModelError, OptionError
+from rtmeta.core.errors import AudioError, AudioWarning, Error, ModelError, OptionError
 from rtmeta.core.event import Event
 
 # ONNX Runtime reports usage to its maker unless this is set before it loads.
@@ -50,6 +50,7 @@ else:
 
 __all__ = [
     "AudioError",
+    "AudioWarning",
     "Decision",
     "Engine",
     "Error",

@@ -27,7 +27,7 @@ def decode(file: IO[bytes], head: bytes, cleanup: ExitStack, *, live: bool) -> R
     files = parts.split(file, head)
     first = _part(part := next(files), head if part is file else pipes.peek(part, HEAD_BYTES), cleanup)
     if part is not file:
-        first.blocks = _joined(first.blocks, files, first.sample_rate, first.channels, cleanup)
+        first.blocks = _joined(first.blocks, files, first.sample_rate, first.channels, first.omissions, cleanup)
     return first
 
 
@@ -47,7 +47,12 @@ def _wav_blocks(file: IO[bytes], header: wav.Header) -> Iterator[Floats]:
 
 
 def _joined(
-    first: Iterator[Floats], later: Iterator[IO[bytes]], sample_rate: int, channels: int, cleanup: ExitStack
+    first: Iterator[Floats],
+    later: Iterator[IO[bytes]],
+    sample_rate: int,
+    channels: int,
+    omissions: list[str],
+    cleanup: ExitStack,
 ) -> Iterator[Floats]:
     yield from first
     part_cleanup = cleanup.enter_context(ExitStack())
@@ -56,9 +61,9 @@ def _joined(
             continue  # A header that was cut off.
         try:
             with part_cleanup:
-                if (part := _part(file, head, part_cleanup)).omission:
-                    raise AudioError(part.omission)
+                part = _part(file, head, part_cleanup)
                 yield from _converted(part, sample_rate, channels)
+                omissions += (f"part {number} of this joined file: {omission}" for omission in part.omissions)
         except AudioError as error:
             raise AudioError(f"part {number} of this joined file: {error}") from error
 

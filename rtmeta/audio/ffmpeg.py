@@ -49,19 +49,21 @@ def decode(
     cleanup.enter_context(container)
     if not container.streams.audio:
         raise AudioError("holds no audio")
-    # Decoding a stream with no codec would crash PyAV 16.
     streams = [stream for stream in container.streams.audio if stream.codec_context is not None]
     if not streams:
         raise AudioError("holds no audio that can be decoded: its codec is unknown")
     origin_s = None if container.start_time is None else container.start_time / av.time_base
-    recording = tracks.side_by_side(streams, _frames(container, streams), origin_s, sample_rate, live=live)
+    omissions = [
+        f"sound track {number} was left out: its codec is unknown"
+        for number, stream in enumerate(container.streams.audio, 1)
+        if stream.codec_context is None
+    ]
+    recording = tracks.side_by_side(streams, _frames(container, streams, omissions), origin_s, sample_rate, live=live)
     if recording is None:
         if live and "mp4" in container.format.name:
             raise AudioError("MP4 or M4A with its index at the end cannot be read from a pipe: save it to a file")
         raise AudioError("holds no audio that can be decoded")
-    for number, stream in enumerate(container.streams.audio, 1):
-        if stream.codec_context is None:
-            recording.omission = f"the codec of sound track {number} is unknown"
+    recording.omissions = omissions
     return recording
 
 
@@ -94,14 +96,24 @@ def _passing_on_ctrl_c() -> Iterator[None]:
         raise KeyboardInterrupt from None
 
 
-def _frames(container: InputContainer, streams: Sequence[av.AudioStream]) -> Iterator[tracks.TrackFrame]:
+def _frames(
+    container: InputContainer, streams: Sequence[av.AudioStream], omissions: list[str]
+) -> Iterator[tracks.TrackFrame]:
     """Like a player, skip damaged packets and stop where the container breaks off."""
+    failed, decoded = set[int](), set[int]()
     # PyAV raises IndexError if a stream appears that the header did not list.
     with suppress(av.FFmpegError, IndexError), _passing_on_ctrl_c():
         for packet in container.demux(tuple(streams)):
             try:
                 frames = packet.decode()
             except av.FFmpegError:
+                failed.add(packet.stream_index)
                 continue
             for frame in frames:
+                decoded.add(packet.stream_index)
                 yield packet.stream_index, frame
+    omissions += (
+        f"sound track {number} was left out: none of it can be decoded"
+        for number, stream in enumerate(container.streams.audio, 1)
+        if stream.index in failed - decoded
+    )

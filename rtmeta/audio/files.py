@@ -1,11 +1,15 @@
 """Find audio files, and read paths and file objects block by block, in constant memory."""
 
+import inspect
 import os
 import re
+import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from io import BufferedReader, FileIO, TextIOBase
+from pathlib import Path
 from typing import IO, Any, cast
 
 import numpy as np
@@ -15,7 +19,7 @@ from rtmeta.audio import decoders, headerless, pipes
 from rtmeta.audio.leaks import without_leaks
 from rtmeta.audio.recording import Recording, from_array
 from rtmeta.core.compiled import Floats
-from rtmeta.core.errors import AudioError, OptionError
+from rtmeta.core.errors import AudioError, AudioWarning, OptionError
 
 Source = str | os.PathLike[str] | IO[bytes] | NDArray[Any]
 
@@ -36,6 +40,7 @@ _AMBIGUOUS_SUFFIXES = {".ts", ".mts"}
 _SURE_SUFFIXES = AUDIO_SUFFIXES - _AMBIGUOUS_SUFFIXES
 _TEXT_BYTES, _CONTROL_BYTE = 4096, re.compile(rb"[\0-\x08\x0e-\x1a]")
 _MOST_KINDS_NAMED = 5
+_OWN_FILES = (f"{Path(__file__).parents[1]}{os.sep}", inspect.getfile(ExitStack))  # A warning points at our caller.
 
 
 def find_audio(
@@ -93,7 +98,7 @@ def _can_be_decoded(path: str) -> bool:
         with FileIO(path) as file:
             if not _CONTROL_BYTE.search(head := file.read(_TEXT_BYTES)) and not head.startswith(_UNMISTAKABLE_HEADERS):
                 return False  # A transcript beside each recording should not cost a decoder's time.
-            with open_audio(file):
+            with open_audio(file, on_omission=lambda _: None):
                 return True
     except AudioError, OSError:
         return False
@@ -116,13 +121,15 @@ def open_audio(
     encoding: str | None = None,
     live: bool = False,
     downmix: bool = False,
+    on_omission: Callable[[str], object] | None = None,
 ) -> Iterator[Recording]:
     """Open a path, a binary file object (read from its start, and left open) or an array.
 
     `sample_rate` and `encoding` describe audio with no header; a header overrules them. Errors name the cause and
     leave it to the caller to name the file. `live` is for a pipe whose sender waits for an answer.
 
-    Each channel is silenced where it holds only a leak from another, unless `downmix` makes them one.
+    Each channel is silenced where it holds only a leak from another, unless `downmix` makes them one. A sound track
+    that cannot be decoded is left out, and named at the end to `on_omission` or else in an `AudioWarning`.
 
     >>> with open_audio("examples/clips/male.wav") as recording:
     ...     recording.sample_rate, next(recording.blocks).shape[1]
@@ -137,16 +144,15 @@ def open_audio(
             except OSError as error:
                 raise AudioError(error.strerror or str(error)) from error
             recording.blocks = _with_read_errors(recording.blocks)
-        heard = recording.downmixed() if downmix else without_leaks(recording, live=live)
-        if recording.omission:
-            heard.omission, heard.blocks = recording.omission, _unless_incomplete(heard, heard.blocks)
-        yield heard
+        yield recording.downmixed() if downmix else without_leaks(recording, live=live)
+        for omission in recording.omissions:
+            (on_omission or partial(_warn, source))(omission)
 
 
-def _unless_incomplete(recording: Recording, blocks: Iterator[Floats]) -> Iterator[Floats]:
-    if recording.omission:
-        raise AudioError(f"{recording.omission}: choose a channel of the others, or take that track out")
-    yield from blocks
+def _warn(source: Source, omission: str) -> None:
+    name = source if isinstance(source, (str, os.PathLike)) else getattr(source, "name", None)
+    prefix = f"{os.fspath(name)}: " if isinstance(name, (str, os.PathLike)) else ""
+    warnings.warn(prefix + omission, AudioWarning, skip_file_prefixes=_OWN_FILES)
 
 
 def read_audio(

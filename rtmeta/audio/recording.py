@@ -1,7 +1,7 @@
 """Audio of any length and origin, as blocks of samples."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -23,8 +23,8 @@ class Recording:
     channels: int
     blocks: Iterator[Floats]
     """Float32 arrays, frames by channels, to be gone through once."""
-    omission: str | None = None
-    """What the blocks lack of the file. They are refused for it, unless a channel has been selected."""
+    omissions: list[str] = field(default_factory=list)
+    """What the blocks so far lack of the file, in words."""
 
     def __post_init__(self) -> None:
         self.sample_rate = checked_rate(self.sample_rate)
@@ -37,7 +37,6 @@ class Recording:
             return list(range(self.channels))
         if not isinstance(channel, (int, np.integer)) or not 0 <= channel < self.channels:
             raise OptionError(f"no channel {channel!r}: the audio has {self.channels}, counted from 0")
-        self.omission = None
         return [int(channel)]
 
     def downmixed(self) -> Recording:

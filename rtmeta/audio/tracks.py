@@ -3,7 +3,6 @@
 import itertools
 from collections import deque
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import av
 import numpy as np
@@ -15,8 +14,6 @@ from rtmeta.core.errors import AudioError
 TrackFrame = tuple[int, av.AudioFrame]
 """The stream's index, and the frame."""
 
-# Where it has this option, a converter left to itself starts a thread per core for each file.
-_NO_THREADS: dict[str, Any] = {"threads": 1} if hasattr(av.AudioResampler, "threads") else {}
 _GATHERED_FRAMES = 1 << 15
 _SHORTEST_GAP_S = 0.1  # Timestamps are rounded, and jitter.
 # A clock that jumps further was set anew, as where recordings were joined.
@@ -50,9 +47,8 @@ class _Track:
         if (frame_format := (frame.sample_rate, frame.layout.name, frame.format.name)) != self._format:
             self.flush()
             self._format = frame_format
-            self._converter = av.AudioResampler(
-                "flt", self._layout, self._sample_rate, self._block_frames, **_NO_THREADS
-            )
+            # Left to itself, it starts a thread per core for each file.
+            self._converter = av.AudioResampler("flt", self._layout, self._sample_rate, self._block_frames, threads=1)
         self._end_s += frame.samples / frame.sample_rate
         frame.pts = None
         self._convert(frame)

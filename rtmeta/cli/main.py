@@ -7,11 +7,14 @@ import io
 import os
 import pkgutil
 import sys
+import warnings
+from collections.abc import Callable
+from functools import cache, partial
 from typing import Annotated
 
 import typer
 
-from rtmeta import Error
+from rtmeta import AudioWarning, Error
 from rtmeta.cli import commands
 from rtmeta.cli.console import INTERRUPTED, complain
 
@@ -45,6 +48,7 @@ def main() -> None:
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     _stand_in_for_closed_streams()
+    warnings.showwarning = partial(_show_warning, cache(complain), warnings.showwarning)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # For file names that its encoding cannot spell.
     try:
@@ -58,6 +62,15 @@ def main() -> None:
         if not isinstance(error, BrokenPipeError):
             complain(_cause(error))
         sys.exit(1)
+
+
+def _show_warning(
+    show_once: Callable[[str], None], show_other: Callable[..., None], message: Warning | str, *details: object
+) -> None:
+    if isinstance(message, AudioWarning):
+        show_once(str(message))  # A command may open a file several times.
+    else:
+        show_other(message, *details)
 
 
 def _stand_in_for_closed_streams() -> None:

@@ -15,3 +15,7 @@ class ModelError(Error, ValueError):
 
 class OptionError(Error, ValueError):
     """An option outside its range."""
+
+
+class AudioWarning(UserWarning):
+    """A part of a file was left out, and the result is that of the rest."""

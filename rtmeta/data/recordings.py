@@ -16,7 +16,10 @@ from rtmeta.core.resample import RATE_HZ, Resampler
 from rtmeta.core.sampling import Sampling
 from rtmeta.data.manifest import Entry
 from rtmeta.data.signals import find_onset
+from rtmeta.engine import default_engine
 from rtmeta.output import printable
+from rtmeta.tasks.levels import is_own_voice
+from rtmeta.tasks.votes import Trace
 
 Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 MAX_RECORDING_S = 60.0
@@ -50,6 +53,17 @@ def _only_voice(samples: Floats, sample_rate: int) -> int:
     return loudest
 
 
+def _own_voice(samples: Floats) -> Floats:
+    """Silent where only a voice far under the channel's own speaks, with a fade over each pause between the two."""
+    frames = default_engine().frames(samples, sample_rate=RATE_HZ)
+    is_speech = Trace(frames).speech_s > 0
+    is_own = is_own_voice(frames, with_quieter_party=False)[is_speech]
+    if is_own.all():
+        return samples
+    centres = frames.time_s[frames.is_kept][is_speech] * RATE_HZ
+    return samples * np.interp(np.arange(len(samples)), centres, is_own).astype(np.float32)
+
+
 def load_voice(entry: Entry, channel: int | None = None) -> Floats:
     """The first `MAX_RECORDING_S` of the row's own channel, else of `channel`, else of the only one with sound."""
     try:
@@ -57,7 +71,7 @@ def load_voice(entry: Entry, channel: int | None = None) -> Floats:
         asked = entry.cells.get("channel") or str(_only_voice(samples, sample_rate) if channel is None else channel)
         if (number := asked.removesuffix(".0")) not in map(str, range(samples.shape[1])):
             raise AudioError(f"no channel {asked}: the audio has {samples.shape[1]}, counted from 0")
-        return _narrow(samples[:, int(number)], sample_rate)
+        return _own_voice(_narrow(samples[:, int(number)], sample_rate))
     except (AudioError, OptionError) as error:
         raise AudioError(printable(f"{entry.place}: {entry.path}: {error}")) from error
 

@@ -2,7 +2,6 @@ import io
 import os
 import struct
 
-import av
 import numpy as np
 import pytest
 import soxr
@@ -11,26 +10,7 @@ from hypothesis import strategies as st
 
 import rtmeta
 from rtmeta.audio.files import find_audio, read_audio
-from tests.audio.support import Piped, duration_s, encoded, saved, through_ffmpeg
-
-
-def muxed(container, codec, *tracks, rate=48000):
-    """Each track is a list of (start in seconds, 8 kHz samples)."""
-    file = io.BytesIO()
-    with av.open(file, "w", container) as output:
-        streams = [output.add_stream(codec, rate, layout="mono") for _ in tracks]
-        packets = []
-        for stream, track in zip(streams, tracks, strict=True):
-            joined = soxr.resample(np.concatenate([samples for _, samples in track]), 8000, rate)
-            frame = av.AudioFrame.from_ndarray(joined[None], "flt", "mono")
-            frame.sample_rate, frame.pts = rate, 0
-            joins_s = np.cumsum([0] + [len(samples) / 8000 for _, samples in track[:-1]])
-            for packet in stream.encode(frame) + stream.encode(None):
-                piece = max(0, np.searchsorted(joins_s, float(packet.pts * packet.time_base)) - 1)
-                packet.pts = packet.dts = packet.pts + round((track[piece][0] - joins_s[piece]) / packet.time_base)
-                packets.append(packet)
-        output.mux(sorted(packets, key=lambda packet: packet.pts * packet.time_base))
-    return file.getvalue()
+from tests.audio.support import Piped, duration_s, encoded, muxed, saved, through_ffmpeg
 
 
 def start_s(samples, rate, clip):
@@ -146,13 +126,14 @@ def test_tracks_are_further_channels(voices, container, codec, late_s):
 
 
 @pytest.mark.parametrize("open_as", [io.BytesIO, Piped])
-def test_a_track_that_cannot_be_decoded_is_named(voices, open_as):
+@pytest.mark.parametrize(("codec", "cause"), [(b"A_NEW/ONE", "its codec is unknown"), (b"A_AC3\0\0\0\0", "none of it")])
+def test_a_track_that_cannot_be_decoded_is_named_and_the_others_are_heard(voices, open_as, codec, cause):
     data = muxed("matroska", "mp2", [(0, voices["female"])], [(0, voices["male"])])
-    data, engine = b"A_NEW/ONE".join(data.rsplit(b"A_MPEG/L2", 1)), rtmeta.Engine()
-    for read in read_audio, engine.analyze, lambda source: engine.segment(source, downmix=True):
-        with pytest.raises(rtmeta.AudioError, match="codec of sound track 2 is unknown: choose a channel"):
-            read(open_as(data))
-    assert engine.analyze(open_as(data), channel=0).label == "female"
+    data, engine = codec.join(data.rsplit(b"A_MPEG/L2", 1)), rtmeta.Engine()
+    for options in {}, {"downmix": True}, {"channel": 0}:
+        with pytest.warns(rtmeta.AudioWarning, match=f"^sound track 2 was left out: {cause}") as warned:
+            assert engine.analyze(open_as(data), **options).label == "female"
+        assert [warning.filename for warning in warned] == [__file__]
 
 
 def test_bare_g723_keeps_the_voice(tmp_path, voices):

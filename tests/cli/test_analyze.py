@@ -10,6 +10,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import warnings
 from contextlib import suppress
 from pathlib import Path
 
@@ -20,6 +21,7 @@ import soundfile
 import rtmeta
 from rtmeta.bundled import model_path
 from rtmeta.cli.analysis import Analyzer
+from tests.audio.support import muxed
 
 pytestmark = pytest.mark.usefixtures("recordings")
 
@@ -222,3 +224,15 @@ def test_ctrl_c_on_a_waiting_pipe_gives_no_answer_and_no_traceback(start, record
     assert process.wait(timeout=60) == 130
     assert process.communicate() == (b"", b"")
     assert sorted(recordings.iterdir()) == before
+
+
+@pytest.mark.parametrize("command", ["analyze", "segment", "triage"])
+def test_a_track_that_cannot_be_decoded_gets_one_line_and_the_rest_a_result(run_here, voices, command):
+    data = muxed("matroska", "mp2", [(0, voices["female"])], [(0, voices["male"])])
+    Path("two.mka").write_bytes(b"A_NEW/ONE".join(data.rsplit(b"A_MPEG/L2", 1)))
+    warnings.simplefilter("default")  # As outside pytest.
+    status, output, complaints = run_here(command, "two.mka", "--json")
+    assert status == 0 and '"female"' in output
+    assert [line.rpartition("two.mka: ")[2] for line in complaints if "track" in line] == [
+        "sound track 2 was left out: its codec is unknown"
+    ]

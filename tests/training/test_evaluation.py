@@ -11,7 +11,8 @@ import soundfile
 
 import rtmeta
 from rtmeta.data.conditions import in_condition
-from rtmeta.data.recordings import load_noises, voice_onset
+from rtmeta.data.manifest import read_manifest
+from rtmeta.data.recordings import load_noises, load_voice, voice_onset
 from rtmeta.data.scenes import SCENES, stage
 from rtmeta.training.evaluation import evaluate
 from tests.training.support import write_table
@@ -212,3 +213,22 @@ def test_the_manuals_example(tmp_path, rows, monkeypatch):
 def test_two_breakdowns_of_one_column_are_both_kept(tmp_path, rows):
     report = report_on(tmp_path, rows[:2], by=["age", "age:40"])
     assert {name: list(groups) for name, groups in report.by_column.items()} == {"age": ["20"], "age:40": ["under 40"]}
+
+
+def test_a_voice_far_under_the_labelled_one_is_neither_scored_nor_trained_on(tmp_path, voices):
+    own, other = voices["female"][:12000], np.tile(voices["male"], 3) / 16
+    soundfile.write(tmp_path / "call.wav", np.concatenate([other, np.zeros(4000), own, np.zeros(4000), other]), 8000)
+    report = report_on(tmp_path, [{"path": "call.wav", "gender": "female"}])
+    assert report.confusion == {"female": {"female": 1}}
+    assert report.overall.error_1s.value == report.overall.error_whole.value == 0
+    loaded, start = load_voice(read_manifest(tmp_path / "m.csv").entries[0]), len(other) + 4000
+    assert np.sum(loaded[: len(other)] ** 2) < 0.01 * np.sum(other**2)
+    assert np.sum(loaded[start : start + len(own)] ** 2) > 0.98 * np.sum(own**2)
+
+
+def test_a_recording_that_is_quiet_all_through_is_answered_and_counted(tmp_path, voices):
+    for label, voice in voices.items():
+        soundfile.write(tmp_path / f"{label}.wav", voice / (100 if label == "male" else 1), 8000)
+    evaluation = evaluate(write_table(tmp_path / "m.csv", [{"path": f"{x}.wav", "gender": x} for x in voices]))
+    assert evaluation.reports[0].confusion == {label: {label: 1} for label in voices}
+    assert any(note.startswith("Recordings amplified for being quiet all through: 1.") for note in evaluation.notes)

@@ -144,7 +144,8 @@ def evaluate(
     groups = {name: {title: _groups(own, c) for title, c in breakdowns.items()} for name, own in labelled.items()}
     needs_others = set(conditions) & set(WITH_OTHER_VOICE)
     others = load_other_voices(other_voices, next(iter(labelled.values())), channel) if needs_others else []
-    trials = _run(examiners, labelled, conditions, Material(load_noises(noise), others), channel, on_progress)
+    material = Material(load_noises(noise), others)
+    trials = _run(examiners, labelled, conditions, material, channel, on_progress)
     reports, notes = [], list[str]()
     for name, own in labelled.items():
         labels, units = [entry.label for entry in own.entries], [own.unit(entry) for entry in own.entries]
@@ -156,6 +157,11 @@ def evaluate(
         for condition in conditions:
             title, setting = (name, condition, own.label_column), examiners[name].setting
             reports.append(summarise(title, setting, trials[name, condition], labels, units, groups[name]))
+    if material.amplified:
+        notes.append(
+            f"Recordings amplified for being quiet all through: {material.amplified}. "
+            "A live call that is as quiet needs a lower min_level_db."
+        )
     if needs_others:
         notes.append("Where another voice comes first, a label given before the caller speaks is wrong.")
     if ECHO_ONLY in conditions:

@@ -7,13 +7,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from rtmeta.core.compiled import Floats
+from rtmeta.core.decision import DEFAULT_MIN_LEVEL_DB
 from rtmeta.core.errors import OptionError
-from rtmeta.data.conditions import in_condition
+from rtmeta.data.conditions import PHONE_LEVEL_DB, in_condition
 from rtmeta.data.manifest import Manifest
 from rtmeta.data.recordings import Paths, load_noises, load_voice, voice_onset
 from rtmeta.data.scenes import SCENES, WITH_OTHER_VOICE, Scene, stage
+from rtmeta.data.signals import gain, unit_level
 
 _OTHER_SPEAKERS_PER_LABEL = 12
+_QUIET_DB = DEFAULT_MIN_LEVEL_DB + 6  # The floor is on the telephone band alone.
 
 
 def load_other_voices(paths: Paths, manifest: Manifest, channel: int | None) -> list[tuple[str, Floats]]:
@@ -26,10 +29,19 @@ def load_other_voices(paths: Paths, manifest: Manifest, channel: int | None) -> 
     return [(speaker, samples[onset:]) for speaker, samples in voices if (onset := voice_onset(samples)) is not None]
 
 
-@dataclass(frozen=True)
+@dataclass
 class Material:
     noises: Sequence[Floats]
     other_voices: Sequence[tuple[str, Floats]]
+    amplified: int = 0
+    """How many recordings so far were too quiet for a live stream to answer as they are."""
+
+    def _audible(self, voice: Floats) -> Floats:
+        levelled = unit_level(voice)
+        if not voice.any() or np.abs(voice).max() >= np.abs(levelled).max() * gain(_QUIET_DB):
+            return voice
+        self.amplified += 1
+        return levelled * gain(PHONE_LEVEL_DB)
 
     def scenes(self, voice: Floats, speaker: str, conditions: Sequence[str]) -> Iterator[Scene]:
         onset = voice_onset(voice) or 0
@@ -41,5 +53,7 @@ class Material:
             random = np.random.default_rng(zlib.crc32(voice.data))
             if condition in SCENES:
                 yield stage(condition, voice[onset:], others, random)
+            elif condition == "recorded":
+                yield Scene(self._audible(voice), onset)
             else:
                 yield Scene(in_condition(voice, condition, random, self.noises), onset)
