@@ -9,12 +9,14 @@ from numpy.typing import NDArray
 
 from rtmeta.core.compiled import Doubles, Floats
 from rtmeta.core.errors import OptionError
+from rtmeta.core.features import Features
 from rtmeta.core.grid import FRAME_SAMPLES, HOP_S
 from rtmeta.core.resample import RATE_HZ
 from rtmeta.core.sampling import Marks, join_marks
 from rtmeta.core.spec import PITCH_RANGE_HZ, Head, HeadKind, ModelSpec
 
 SILENCE_DB = -120.0
+_NO_FEATURES = np.empty((0, 0), np.uint8)
 
 
 def _sigmoid(logits: Floats) -> Floats:
@@ -25,19 +27,32 @@ class Frames:
     """Evenly spaced rows: every property is an array with a value for each. They are worked out when read.
 
     A row that PowerDiff skipped as silence or steady noise has no speech, no music and no pitch. What the model has
-    no head for is NaN. Row `n` of `logits` is that of the mark whose `kept_count` is `first_count + n`.
+    no head for is NaN. Row `n` of `logits`, and of the `features` that they came from, is that of the mark whose
+    `kept_count` is `first_count + n`.
     """
 
-    __slots__ = ("first_count", "head", "logits", "marks", "spec")
+    __slots__ = ("features", "first_count", "head", "logits", "marks", "spec")
 
-    def __init__(self, spec: ModelSpec, head: Head, marks: Marks, logits: Floats, first_count: int = 1) -> None:
-        self.spec, self.head, self.marks, self.logits, self.first_count = spec, head, marks, logits, first_count
+    def __init__(
+        self,
+        spec: ModelSpec,
+        head: Head,
+        marks: Marks,
+        logits: Floats,
+        first_count: int = 1,
+        features: Features = _NO_FEATURES,
+    ) -> None:
+        self.spec, self.head, self.marks = spec, head, marks
+        self.logits, self.first_count, self.features = logits, first_count, features
+
+    def _with(self, head: Head, marks: Marks) -> Self:
+        return type(self)(self.spec, head, marks, self.logits, self.first_count, self.features)
 
     def __len__(self) -> int:
         return len(self.marks)
 
     def __getitem__(self, rows: slice | NDArray[np.bool_]) -> Self:
-        return type(self)(self.spec, self.head, np.ascontiguousarray(self.marks[rows]), self.logits, self.first_count)
+        return self._with(self.head, np.ascontiguousarray(self.marks[rows]))
 
     @classmethod
     def join(cls, batches: Sequence[Self]) -> Self:
@@ -53,10 +68,11 @@ class Frames:
         marks = join_marks([batch.marks for batch in batches])
         marks["kept_count"] += np.repeat(shifts, [len(batch) for batch in batches])
         logits = np.concatenate([batch.logits for batch in batches])
-        return cls(first.spec, first.head, marks, logits, first.first_count)
+        features = np.concatenate([batch.features for batch in batches if len(batch.features)] or [_NO_FEATURES])
+        return cls(first.spec, first.head, marks, logits, first.first_count, features)
 
     def every(self, step: int) -> Self:
-        """Every `step`th row since the audio began. Unlike a slice, it does not hold on to the others' logits."""
+        """Every `step`th row since the audio began. Unlike a slice, it holds no other logits, and no features."""
         marks = self.marks[self.marks["frame"] % (step * self.spec.hops) == 0]
         logits = self.logits[marks["kept_count"][marks["is_fit"]] - self.first_count]
         marks["kept_count"] = np.cumsum(marks["is_fit"])
@@ -67,11 +83,11 @@ class Frames:
         marks = self.marks.copy()
         marks["is_kept"] &= ~is_muted
         marks["is_fit"] &= ~is_muted
-        return type(self)(self.spec, self.head, marks, self.logits, self.first_count)
+        return self._with(self.head, marks)
 
     def read_as(self, head: Head) -> Self:
         """With `scores` from another head."""
-        return type(self)(self.spec, head, self.marks, self.logits, self.first_count)
+        return self._with(head, self.marks)
 
     def _columns(self, head: Head, if_skipped: float) -> Floats:
         found, is_fit = np.full((len(self), head.size), if_skipped, np.float32), self.marks["is_fit"]

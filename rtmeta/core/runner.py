@@ -63,6 +63,7 @@ class Runner:
         self._window = None if spec.memory_frames is None else window or Window(spec.memory_frames)
         self._is_thinned = sampling.rate * spec.hops < 1
         self._state, self._filled, self._last_logits = model.fresh_state, 0, model.no_logits
+        self._last_features: Features = model.no_logits
         self._waiting: list[tuple[Features, Marks]] = []
 
     @property
@@ -97,8 +98,10 @@ class Runner:
         self.rows_kept, self.rows_waiting = self.rows_kept + count, 0
         if self._is_thinned:  # The first rows may stand on the last pull's last.
             logits, first_count = np.concatenate((self._last_logits, logits)), first_count - len(self._last_logits)
-            self._last_logits = logits[-1:]
-        return Frames(self.model.spec, self.head, marks, logits, first_count)
+            if len(self._last_logits):
+                features = np.concatenate((self._last_features, features)) if count else self._last_features
+            self._last_logits, self._last_features = logits[-1:], features[-1:]
+        return Frames(self.model.spec, self.head, marks, logits, first_count, features)
 
     def process(self, samples: Floats) -> Frames:
         self.push(samples)

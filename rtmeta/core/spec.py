@@ -38,6 +38,8 @@ class Stopping:
     min_speech_s: float = 0.2
     """Less speech than this is never given a label."""
     check_every_s: float = 0.08
+    early_odds: float = 1.0
+    """A voice that goes on may yet show more, so at first it needs this many times the odds of `min_confidence`."""
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from rtmeta.tasks.votes import Evidence
 
 _CHECK_GAP_PER_SPEECH_S = 0.4
 _WORD_SHARE = 0.5  # of `min_speech_s`: what is enough once the speech has ended
-_END_OF_SPEECH_S = 0.24
+_END_OF_SPEECH_S, _PATIENCE_S = 0.24, 1.8
 
 
 def is_a_word(head: Head, speech_s: float) -> bool:
@@ -61,10 +61,17 @@ class StoppingRule:
         if is_a_word(evidence.head, evidence.speech_s):
             is_flat = evidence.is_flat and evidence.speech_s >= evidence.head.stopping.min_speech_s
             has_ended = time_s - evidence.last_speech_at_s >= _END_OF_SPEECH_S
-            if (is_flat or has_ended) and max(evidence.scores()) >= self.min_confidence:
+            needed = self.min_confidence if has_ended else self._confidence_to_interrupt(evidence)
+            if (is_flat or has_ended) and max(evidence.scores()) >= needed:
                 return "plateau"
         is_late = evidence.speech_s >= self.max_speech_s or evidence.last_speech_at_s + self.timeout_s - time_s <= 1e-6
         return "deadline" if is_late else None
+
+    def _confidence_to_interrupt(self, evidence: Evidence) -> float:
+        """It falls to `min_confidence` as the speech goes on, and is there by the deadline."""
+        least, to_come = self.min_confidence, 1 - evidence.speech_s / min(_PATIENCE_S, self.max_speech_s)
+        factor: float = evidence.head.stopping.early_odds ** max(to_come, 0)
+        return least * factor / (1 + least * (factor - 1))
 
     def next_check_in_s(self, evidence: Evidence, time_s: float, waiting_s: float = 0) -> float:
         """No plateau can come before enough speech has, and a voice that has long been in doubt changes slowly.

@@ -133,3 +133,12 @@ def test_speech_at_the_wrong_rate_is_unknown(engine, voices, label):
         assert (
             (stream.push(wrong) or stream.finish()).label == engine.analyze(wrong, sample_rate=8000).label == "unknown"
         )
+
+
+@pytest.mark.parametrize("rate", [None, 0.1])
+def test_each_row_of_logits_comes_with_its_features(voices, rate):
+    engine = rtmeta.Engine(sampling_rate=rate)
+    runner, whole = engine.runner(8000), engine.frames(voices["male"], sample_rate=8000)
+    joined = rtmeta.Frames.join([runner.process(piece) for piece in np.array_split(voices["male"], 300)])
+    found, expected = (each.features[each.marks["kept_count"][each.is_kept] - 1] for each in (joined, whole))
+    assert len(joined.features) == len(joined.logits) and np.array_equal(found, expected)

@@ -1,6 +1,7 @@
 import io
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -248,3 +249,16 @@ def test_ringback_is_not_taken_for_a_voice(engine):
 def test_mulaw_declared_as_pcm_is_unknown(voices):
     for samples in voices.values():
         assert run(rtmeta.Engine().stream(), [encode(samples, "mulaw")]).label == "unknown"
+
+
+def test_a_voice_that_goes_on_needs_more_confidence_than_one_that_has_ended(voices):
+    def decision(early_odds, samples, **options):
+        engine = rtmeta.Engine()
+        engine.head = replace(engine.head, stopping=replace(engine.head.stopping, early_odds=early_odds))
+        return engine.stream(min_confidence=0.8, **options).push(samples)
+
+    voice, prompt = voices["male"], decision(1, voices["male"])
+    patient = decision(1e5, voice)
+    assert patient.label == "male" and patient.speech_s > prompt.speech_s + 0.2
+    assert decision(1e5, voice, max_speech_s=0.5).label == "male"
+    assert decision(1e5, np.pad(voice[: round(prompt.time_s * 8000)], (0, 4800))).label == "male"
