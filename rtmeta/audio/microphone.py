@@ -6,11 +6,11 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+from rtmeta.audio.ring import RingBuffer
 from rtmeta.core.compiled import Floats
 from rtmeta.core.errors import Error
 from rtmeta.core.pcm import BYTES_PER_SAMPLE, decode
 from rtmeta.core.resample import checked_rate
-from rtmeta.core.ring import RingBuffer
 
 _RING_S = 10
 _POLL_S = 0.02

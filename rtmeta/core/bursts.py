@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rtmeta.core.compiled import Doubles, Floats, kernel
+from rtmeta.core.compiled import Doubles, Floats, subroutine
 from rtmeta.core.peaks import BAND_HZ, BAND_POWER, FIRST_HZ, FIRST_POWER, SECOND_POWER, TOTAL_POWER
 
 HISTORY_FRAMES = 256
@@ -54,7 +54,7 @@ def open_burst_start(state: Doubles) -> float | None:
     return float(state[_START]) if is_open else None
 
 
-@kernel
+@subroutine
 def _tone(peaks: Floats, frame: int) -> tuple[float, float]:
     row = frame % len(peaks)
     if _BAND_HZ[0] < peaks[row, FIRST_HZ] < _BAND_HZ[1]:
@@ -62,7 +62,7 @@ def _tone(peaks: Floats, frame: int) -> tuple[float, float]:
     return peaks[row, FIRST_HZ], peaks[row, FIRST_POWER]
 
 
-@kernel
+@subroutine
 def _least_power(peaks: Floats, first: int, last: int) -> float:
     least = np.inf
     for frame in range(first, last + 1):
@@ -70,12 +70,12 @@ def _least_power(peaks: Floats, first: int, last: int) -> float:
     return least
 
 
-@kernel
+@subroutine
 def _db(ratio: float) -> float:
     return float(10 * np.log10(max(ratio, 1e-10)))
 
 
-@kernel
+@subroutine
 def _summarise(peaks: Floats, state: Doubles, has_ended: bool, out: Doubles) -> bool:
     """False if it is too unsteady to be a tone, as most in a voice are."""
     last = int(state[_LAST]) - _EDGE_FRAMES
@@ -115,7 +115,7 @@ def _summarise(peaks: Floats, state: Doubles, has_ended: bool, out: Doubles) -> 
     return bool(summary[5] < _MAX_DRIFT_HZ and summary[6] < _MAX_DRIFT_DB)
 
 
-@kernel
+@subroutine
 def follow_bursts(peaks: Floats, newest: int, state: Doubles, out: Doubles) -> bool:
     """Read a ring of peaks up to `newest`. True if `out` now holds a `Burst` that has ended or has grown longer."""
     while state[_CURSOR] <= newest:

@@ -9,6 +9,7 @@ from typing import Any, cast
 
 import numba
 import numpy as np
+from numba.extending import register_jitable
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float32]
@@ -40,3 +41,8 @@ def kernel[Function: Callable[..., Any]](function: Function, *, nogil: bool = Tr
 def brief_kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """For work of a few microseconds, which keeps the GIL: winning it back from another thread takes longer."""
     return kernel(function, nogil=False)
+
+
+def subroutine[Function: Callable[..., Any]](function: Function) -> Function:
+    """For what only kernels call. With no way in from Python, it compiles in half the time."""
+    return cast(Function, register_jitable(**_OPTIONS)(function))

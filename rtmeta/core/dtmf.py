@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rtmeta.core.compiled import Doubles, Floats, kernel
+from rtmeta.core.compiled import Doubles, Floats, subroutine
 from rtmeta.core.peaks import FIRST_HZ, FIRST_POWER, SECOND_HZ, SECOND_POWER, TOTAL_POWER
 
 KEYS = "123A456B789C*0#D"
@@ -24,7 +24,7 @@ _PAUSE_FRAMES, _MIN_FALL, _MASKED_FRAMES = 3, 10 ** (6 / 10), 12
 _KEY, _RUN, _HELD, _HELD_POWER, _QUIET, _ABSENT, KEY_STATE_SIZE = range(7)  # Keys are stored plus one.
 
 
-@kernel
+@subroutine
 def _tones(peaks: Floats, row: int) -> tuple[float, float, float, float]:
     """The lower peak's frequency and power, then the higher one's."""
     row %= len(peaks)
@@ -33,7 +33,7 @@ def _tones(peaks: Floats, row: int) -> tuple[float, float, float, float]:
     return peaks[row, SECOND_HZ], peaks[row, SECOND_POWER], peaks[row, FIRST_HZ], peaks[row, FIRST_POWER]
 
 
-@kernel
+@subroutine
 def _key_of(peaks: Floats, frame: int) -> int:
     low_hz, low, high_hz, high = _tones(peaks, frame)
     if low + high < _MIN_SHARE * peaks[frame % len(peaks), TOTAL_POWER] or min(low, high) < _MIN_POWER:
@@ -48,12 +48,12 @@ def _key_of(peaks: Floats, frame: int) -> int:
     return NO_KEY
 
 
-@kernel
+@subroutine
 def _differ(one: float, other: float, ratio: float) -> bool:
     return one > other * ratio or other > one * ratio
 
 
-@kernel
+@subroutine
 def _is_steady(peaks: Floats, frame: int) -> bool:
     for one in range(frame - _FRAMES + 1, frame):
         for other in range(one + 1, frame + 1):
@@ -67,7 +67,7 @@ def _is_steady(peaks: Floats, frame: int) -> bool:
     return True
 
 
-@kernel
+@subroutine
 def _stands_alone(peaks: Floats, start: int, frame: int) -> bool:
     """A vowel that passes through a key's frequencies was already sounding, or brings other harmonics."""
     (_, low, _, high), least = _tones(peaks, frame - 1), np.inf
@@ -79,7 +79,7 @@ def _stands_alone(peaks: Floats, start: int, frame: int) -> bool:
     return bool(least * _MIN_RISE < low + high and rest < max(_CODEC_REST * (low + high), _NOISE_REST * least))
 
 
-@kernel
+@subroutine
 def follow_keys(peaks: Floats, frame: int, state: Doubles) -> tuple[int, int]:
     """Take one more frame from a ring of peaks. Returns a key newly pressed or `NO_KEY`, and its first frame."""
     key, power = _key_of(peaks, frame), peaks[frame % len(peaks), TOTAL_POWER]

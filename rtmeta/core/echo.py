@@ -12,7 +12,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from rtmeta.core.compiled import Floats, brief_kernel, kernel
+from rtmeta.core.compiled import Floats, brief_kernel, subroutine
 from rtmeta.core.fft import power_spectra, workspace
 from rtmeta.core.grid import FRAME_SAMPLES, HOP_S, HOP_SAMPLES
 from rtmeta.core.lanes import LANES, load, maximum, store
@@ -55,7 +55,7 @@ _RECENT, _LASTING = range(2)
 _FRAMES, _ROWS, _LAST_SOUND, _LATENESS, _DELAY = range(5)
 
 
-@kernel
+@subroutine
 def _describe(power: Floats, bands: Floats) -> None:
     """Sum `power` into `bands`, then turn it into slopes."""
     for band in range(LANES):
@@ -67,7 +67,7 @@ def _describe(power: Floats, bands: Floats) -> None:
         store(power, bin_, load(power, bin_) / (load(power, bin_ + 2) + _TINY))
 
 
-@kernel
+@subroutine
 def _fingerprint(slopes: Floats, lane: int, earlier: Floats) -> np.uint64:
     """A bit per bin: has the spectrum's slope there risen since a row earlier? A fixed filter changes none of them."""
     bits = _u(0)
@@ -78,7 +78,7 @@ def _fingerprint(slopes: Floats, lane: int, earlier: Floats) -> np.uint64:
     return bits
 
 
-@kernel
+@subroutine
 def _match(a: np.uint64, b: np.uint64) -> np.float32:
     """LLVM makes one instruction of this way to count bits."""
     bits = a ^ b
@@ -88,12 +88,12 @@ def _match(a: np.uint64, b: np.uint64) -> np.float32:
     return _f(0.5) - _f(differing) / _f(_BITS)
 
 
-@kernel
+@subroutine
 def _ramp(value: np.float32, low: np.float32, high: np.float32) -> np.float32:
     return min(max((value - low) / (high - low), _f(0)), _f(1))
 
 
-@kernel
+@subroutine
 def _doubt_delay(table: Floats, counts: Counts) -> None:
     """The echo is as strong as it was, but may now come at any delay."""
     for delay in range(_DELAYS + _MAX_LATENESS):
@@ -103,7 +103,7 @@ def _doubt_delay(table: Floats, counts: Counts) -> None:
         )
 
 
-@kernel
+@subroutine
 def _explain(
     fingerprint: np.uint64, table: Floats, fingerprints: Fingerprints, matches: Floats, counts: Counts
 ) -> float:
@@ -141,7 +141,7 @@ def _explain(
     return 1.0 if best_recent > _SURE_MATCH else float(explained / total)
 
 
-@kernel
+@subroutine
 def _remember(
     fingerprint: np.uint64, total: np.float32, table: Floats, fingerprints: Fingerprints, counts: Counts
 ) -> None:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rtmeta.core.compiled import Doubles, Floats, kernel
+from rtmeta.core.compiled import Doubles, Floats, kernel, subroutine
 from rtmeta.core.fft import power_spectra, workspace
 from rtmeta.core.grid import FFT_SIZE, HOP_SAMPLES, PAIR_HOPS, PAIR_OFFSET, TO_MEAN_SQUARE
 from rtmeta.core.lanes import LANES, exceeds, load, maximum, store
@@ -59,7 +59,7 @@ def filters_for(kind: str) -> Floats:
     return mel_filters() if kind == "mfcc" else _NO_FILTERS
 
 
-@kernel
+@subroutine
 def _log(values: Floats) -> None:
     """In place, for positive normal floats, good to 1e-6. Unlike libm's, this loop vectorises."""
     for index in range(len(values)):
@@ -72,7 +72,7 @@ def _log(values: Floats) -> None:
         values[index] = np.float32(exponent) * np.float32(0.69314718056) + ratio * series
 
 
-@kernel
+@subroutine
 def _cepstra(power: Floats, mel: Floats, out: Floats) -> None:
     """c0 to c12 in the first rows of `out`, whose later rows are scratch."""
     bands = out[CEPSTRA : CEPSTRA + MEL_FILTERS + 1]
@@ -97,7 +97,7 @@ def _cepstra(power: Floats, mel: Floats, out: Floats) -> None:
         store(out, order, total)
 
 
-@kernel
+@subroutine
 def _measure_band(power: Floats, near: float, out: Floats) -> None:
     """Row 0: the power in the band. Row 1: how many of its bins exceed the share `near` of its peak."""
     total = peak = load(power, FIRST_BIN)
@@ -110,7 +110,7 @@ def _measure_band(power: Floats, near: float, out: Floats) -> None:
     store(out, 1, breadth)
 
 
-@kernel
+@subroutine
 def _band_power(power: Floats, out: Floats) -> None:
     total = load(power, _BAND_BINS[0]) * 0
     for bin_ in range(_BAND_BINS[0], _BAND_BINS[1]):
@@ -118,7 +118,7 @@ def _band_power(power: Floats, out: Floats) -> None:
     store(out, 0, total)
 
 
-@kernel
+@subroutine
 def _kept_rows(marks: Marks) -> NDArray[np.intp]:
     rows, count = np.empty(len(marks), np.intp), 0
     for row in range(len(marks)):
@@ -168,7 +168,7 @@ def extract(signal: Floats, marks: Marks, tone_share: float, mel: Floats, out: F
     return kept
 
 
-@kernel
+@subroutine
 def _byte(value: float) -> np.uint8:
     return np.uint8(min(max(value + 0.5, 0.0), 255.0))
 

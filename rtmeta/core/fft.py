@@ -6,7 +6,7 @@ or SciPy's FFT on long audio, and on a packet's few frames the whole job costs l
 
 import numpy as np
 
-from rtmeta.core.compiled import Doubles, Floats, kernel
+from rtmeta.core.compiled import Doubles, Floats, kernel, subroutine
 from rtmeta.core.grid import FFT_SIZE, FRAME_SAMPLES, PRE_EMPHASIS, WINDOW
 from rtmeta.core.lanes import LANES, load, store
 
@@ -18,7 +18,7 @@ _MEAN_SCALE = np.float32(1 / WINDOW.sum())
 _u = np.uint64  # Unsigned indices spare numba its check for negative ones, which stops loops from vectorising.
 
 
-@kernel
+@subroutine
 def workspace() -> tuple[Floats, Floats]:
     """Room for an FFT and for its powers, starting on a cache line."""
     rows = FFT_SIZE + _HALF + 1

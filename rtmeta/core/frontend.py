@@ -1,98 +1,56 @@
 """The one path from samples to features, for files, streams, training and triage alike."""
 
-from typing import Any
-
 import numpy as np
 
 from rtmeta.core import features, sampling
-from rtmeta.core.compiled import Doubles, Floats, kernel
+from rtmeta.core.compiled import Doubles, Floats
 from rtmeta.core.errors import AudioError
 from rtmeta.core.features import FEATURE_KINDS, Features
-from rtmeta.core.grid import FFT_SIZE, HOP_SAMPLES, PAIR_HOPS, count_frames, count_rows
+from rtmeta.core.grid import FFT_SIZE, HOP_SAMPLES, count_frames, count_rows
 from rtmeta.core.resample import RATE_HZ, Resampler
 from rtmeta.core.sampling import MARK, Marks
 
 _BEFORE_THE_START = np.zeros(1, np.float32)
-_ROOTS_SIZE = FEATURE_KINDS["roots"].size
-_Described = tuple[Features, Marks, Floats]
-
-
-@kernel
-def _copy(source: Floats, target: Floats) -> None:
-    """numba's assignment to a slice does not vectorise."""
-    for index in range(len(source)):
-        target[index] = source[index]
-
-
-@kernel
-def _mark(overlap: Floats, samples: Floats, hops: int, settings: Doubles, state: Doubles) -> tuple[Floats, Marks, int]:
-    signal = np.empty(len(overlap) + len(samples), np.float32)
-    _copy(overlap, signal)
-    _copy(samples, signal[len(overlap) :])
-    marks = np.empty(count_rows(len(signal), hops), MARK)
-    kept = sampling.select(signal, hops, settings, state, marks)
-    if kept < 0:
-        raise AudioError("the audio holds NaN, infinite or absurdly large samples: is its encoding right?")
-    return signal, marks, kept
-
-
-# Each of these two gives features, marks and the next overlap, in one call so that the GIL changes hands once.
-@kernel
-def _describe_pairs(overlap: Floats, samples: Floats, settings: Doubles, state: Doubles) -> _Described:
-    signal, marks, kept = _mark(overlap, samples, PAIR_HOPS, settings, state)
-    described = np.empty((kept, _ROOTS_SIZE), np.uint8)
-    if kept:
-        features.extract_roots(signal, marks, described)
-    sampling.count_kept(marks, state)
-    return described, marks, signal[len(marks) * PAIR_HOPS * HOP_SAMPLES :].copy()
-
-
-@kernel
-def _describe_frames(
-    overlap: Floats, samples: Floats, settings: Doubles, state: Doubles, tone_share: float, mel: Floats, size: int
-) -> _Described:
-    signal, marks, kept = _mark(overlap, samples, 1, settings, state)
-    described = np.empty((kept, size), np.float32)
-    if kept:
-        kept = features.extract(signal, marks, tone_share, mel, described)
-    sampling.count_kept(marks, state)
-    return described[:kept], marks, signal[len(marks) * HOP_SAMPLES :].copy()
+_HOP_BYTES = HOP_SAMPLES * _BEFORE_THE_START.itemsize
 
 
 class FrontEnd:
     """Resamples, frames, samples and describes audio that comes in pieces of any size."""
 
     def __init__(self, feature_kind: str, rule: sampling.Sampling, sample_rate: int = RATE_HZ) -> None:
-        size, _, hops = FEATURE_KINDS[feature_kind]
-        self._hops = hops
-        self._arguments: tuple[Any, ...] = (sampling.settings_of(rule, hops), sampling.fresh_state())
-        if hops == 1:
-            self._arguments += (rule.tone_share, features.filters_for(feature_kind), size)
+        self._kind, self._rule, self._hops = feature_kind, rule, FEATURE_KINDS[feature_kind].hops
+        self._settings, self._state = sampling.settings_of(rule, self._hops), sampling.fresh_state()
         self._resampler = None if sample_rate == RATE_HZ else Resampler(sample_rate)
-        self._overlap: Floats = _BEFORE_THE_START
+        self._overlap = bytearray(_BEFORE_THE_START.nbytes)  # NumPy would join more slowly, and let go of the GIL.
 
     def process(self, samples: Floats) -> tuple[Features, Marks]:
         """Of the rows that these samples complete: features for the kept ones, and a mark for each."""
         if self._resampler is not None:
             samples = self._resampler.process(samples)
-        elif samples.dtype != np.float32 or not samples.flags.carray:  # Each other layout would be compiled anew.
-            samples = np.array(samples, np.float32)
-        describe: Any = _describe_frames if self._hops == 1 else _describe_pairs
-        described, marks, self._overlap = describe(self._overlap, samples, *self._arguments)
-        return described, marks
+        joined = self._overlap + np.ascontiguousarray(samples, np.float32).data
+        signal = np.frombuffer(joined, np.float32)
+        marks = np.empty(count_rows(len(signal), self._hops), MARK)
+        kept = sampling.select(signal, self._hops, self._settings, self._state, marks)
+        if kept < 0:
+            raise AudioError("the audio holds NaN, infinite or absurdly large samples: is its encoding right?")
+        self._overlap = joined[len(marks) * self._hops * _HOP_BYTES :]
+        return _describe(signal, marks, kept, self._kind, self._rule, self._state), marks
+
+
+def _describe(signal: Floats, marks: Marks, kept: int, kind: str, rule: sampling.Sampling, state: Doubles) -> Features:
+    size, dtype, hops = FEATURE_KINDS[kind]
+    described: Features = np.empty((kept, size), dtype)
+    if kept and hops == 1:
+        described = described[: features.extract(signal, marks, rule.tone_share, features.filters_for(kind), described)]
+    elif kept:
+        features.extract_roots(signal, marks, described)
+    sampling.count_kept(marks, state)
+    return described
 
 
 def describe_kept(signal: Floats, marks: Marks, feature_kind: str, rule: sampling.Sampling) -> Features:
     """For a whole signal whose rows were chosen in another way. It completes the marks."""
-    size, dtype, hops = FEATURE_KINDS[feature_kind]
-    described: Features = np.empty((np.count_nonzero(marks["is_kept"]), size), dtype)
-    if hops == 1:
-        mel = features.filters_for(feature_kind)
-        described = described[: features.extract(signal, marks, rule.tone_share, mel, described)]
-    else:
-        features.extract_roots(signal, marks, described)
-    sampling.count_kept(marks, sampling.fresh_state())
-    return described
+    return _describe(signal, marks, int(np.count_nonzero(marks["is_kept"])), feature_kind, rule, sampling.fresh_state())
 
 
 def _transform(samples: Floats, step: int, mel: Floats, columns: int) -> Floats:

@@ -10,7 +10,7 @@ from rtmeta.core.errors import AudioError, OptionError
 
 BYTES_PER_SAMPLE = {"s16le": 2, "s16be": 2, "f32le": 4, "mulaw": 1, "alaw": 1}
 _PCM_TYPES: dict[str, np.dtype[Any]] = {"s16le": np.dtype("<i2"), "s16be": np.dtype(">i2"), "f32le": np.dtype("<f4")}
-_INT16_STEP = np.float32(1 / 32768)
+_INT16, _INT16_STEP = np.dtype(np.int16), np.float32(1 / 32768)
 
 
 def _mulaw_table() -> Floats:
@@ -36,32 +36,42 @@ def bytes_per_sample(encoding: str) -> int:
 
 
 @brief_kernel
-def _look_up(data: bytes, table: Floats) -> Floats:
-    samples = np.empty(len(data), np.float32)
-    for index in range(len(data)):
+def _look_up(data: bytes, table: Floats, samples: Floats) -> None:
+    for index in range(len(samples)):
         samples[index] = table[data[index]]
-    return samples
 
 
 @brief_kernel
-def _scale(samples: NDArray[np.int16]) -> Floats:
-    return samples * _INT16_STEP
+def _scale(integers: NDArray[np.int16], samples: Floats) -> None:
+    for index in range(len(samples)):
+        samples[index] = integers[index] * _INT16_STEP
+
+
+@brief_kernel
+def energy(samples: Floats) -> float:
+    """The sum of the squares. On a live call's few samples, NumPy's costs ten times as much."""
+    total = np.float32(0)
+    for index in range(len(samples)):
+        total += samples[index] * samples[index]
+    return float(total)
 
 
 def decode(data: bytes, encoding: str) -> Floats:
     """The whole samples in `data`; a cut sample at its end is left out."""
+    count = len(data) // BYTES_PER_SAMPLE[encoding]
     if encoding in G711_TABLES:
-        return _look_up(data, G711_TABLES[encoding])
-    dtype = _PCM_TYPES[encoding]
-    return to_float(np.frombuffer(data, dtype, len(data) // dtype.itemsize))
+        _look_up(data, G711_TABLES[encoding], samples := np.empty(count, np.float32))
+        return samples
+    return to_float(np.frombuffer(data, _PCM_TYPES[encoding], count))
 
 
 def to_float(samples: NDArray[Any]) -> Floats:
     """Floats keep their scale, since level does not matter. Wider integers may hold 16-bit values, so they do too."""
     dtype = samples.dtype
     # Other layouts would each be compiled.
-    if dtype == np.int16 and samples.ndim == 1 and samples.flags.c_contiguous and samples.flags.aligned:
-        return _scale(np.asarray(samples))  # numba refuses a masked array.
+    if dtype == _INT16 and samples.ndim == 1 and (flags := samples.flags).c_contiguous and flags.aligned:
+        _scale(np.asarray(samples), floats := np.empty(len(samples), np.float32))  # numba refuses a masked array.
+        return floats
     if dtype.kind == "i" and dtype.itemsize >= 2:
         scaled: Floats = np.multiply(samples, _INT16_STEP, dtype=np.float32)
         return scaled

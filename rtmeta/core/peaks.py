@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rtmeta.core.compiled import Floats, kernel
+from rtmeta.core.compiled import Floats, subroutine
 from rtmeta.core.fft import power_spectra, workspace
 from rtmeta.core.grid import FFT_SIZE, HOP_SAMPLES, TO_MEAN_SQUARE
 from rtmeta.core.lanes import LANES, exceeds, load, maximum, store
@@ -19,7 +19,7 @@ _TILT_HZ2 = 870.0  # Undoing the pre-emphasis tilts a lobe, and lowers its centr
 _TINY = np.float32(1e-20)
 
 
-@kernel
+@subroutine
 def _strongest_bins(power: Floats, out: Floats) -> None:
     """Rows of `out`: the total, the strongest bin, the strongest outside its lobe, the band's power and moment."""
     total = best = first = second = band = moment = load(power, 0) * 0
@@ -41,7 +41,7 @@ def _strongest_bins(power: Floats, out: Floats) -> None:
     store(out, 4, moment)
 
 
-@kernel
+@subroutine
 def _lobe(power: Floats, lane: int, peak_bin: float) -> tuple[float, float]:
     """The frequency and the power of the sinusoid at a peak."""
     centre, total, moment = max(_FIRST_BIN, min(int(peak_bin), _LAST_BIN)), 0.0, 0.0
@@ -50,12 +50,12 @@ def _lobe(power: Floats, lane: int, peak_bin: float) -> tuple[float, float]:
     return _untilted_hz(moment / total), total
 
 
-@kernel
+@subroutine
 def _untilted_hz(centroid_bin: float) -> float:
     return centroid_bin * _BIN_HZ + _TILT_HZ2 / (centroid_bin * _BIN_HZ)
 
 
-@kernel
+@subroutine
 def find_peaks(signal: Floats, count: int) -> Floats:
     """A row for each of the signal's first `count` frames."""
     work, power = workspace()

@@ -91,9 +91,7 @@ class Runner:
             marks = join_marks([part for _, part in waiting])
             features = np.concatenate([part for part, _ in waiting]) if count else self.model.no_logits
         logits, first_count = self._classify(features, marks) if count else self.model.no_logits, self.rows_kept + 1
-        if len(logits) != count or logits.shape[1:] != self.model.no_logits.shape[1:]:  # Kernels check no bounds.
-            raise ModelError("the model does not give a row of outputs for each frame")
-        if count and _has_nan(logits):  # Kernels also make indices of them.
+        if count and _has_nan(logits):  # Kernels make indices of them, and check no bounds.
             raise ModelError("the model's outputs are NaN or infinite")
         self.rows_kept, self.rows_waiting = self.rows_kept + count, 0
         if self._is_thinned:  # The first rows may stand on the last pull's last.

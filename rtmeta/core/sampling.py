@@ -8,7 +8,7 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
-from rtmeta.core.compiled import Doubles, Floats, kernel
+from rtmeta.core.compiled import Doubles, Floats, brief_kernel, kernel, subroutine
 from rtmeta.core.errors import OptionError
 from rtmeta.core.grid import FRAME_SAMPLES, HOP_S, HOP_SAMPLES, PAIR_OFFSET, PRE_EMPHASIS, WINDOW
 
@@ -122,7 +122,7 @@ def frame_powers(signal: Floats, count: int, hop_samples: int) -> Floats:
     return powers
 
 
-@kernel
+@subroutine
 def _level(signal: Floats, start: int) -> float:
     total = square = np.float32(0)
     for index in range(_LEVEL_SAMPLES):
@@ -132,7 +132,7 @@ def _level(signal: Floats, start: int) -> float:
     return max(float(square - total * total / _LEVEL_SAMPLES) / _LEVEL_SAMPLES, _LEAST_POWER)
 
 
-@kernel
+@brief_kernel
 def select(signal: Floats, hops: int, settings: Doubles, state: Doubles, marks: Marks) -> int:
     """Fill in a mark for each row. Returns how many are kept, or -1 if the audio is not finite."""
     rate, max_power_diff, min_rise, decay, silence_c0, hold, hangover = settings
@@ -175,7 +175,7 @@ def select(signal: Floats, hops: int, settings: Doubles, state: Doubles, marks: 
     return kept
 
 
-@kernel
+@brief_kernel
 def count_kept(marks: Marks, state: Doubles) -> None:
     """Once tones have lost their marks. A fit row that was thinned out shares the fate of the last one chosen."""
     for row in range(len(marks)):

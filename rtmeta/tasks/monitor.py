@@ -62,7 +62,7 @@ class Monitor:
     ) -> None:
         """The `caller`'s runner takes 8 kHz."""
         self.caller, self._runner, self._rule, self._on_frames = caller, caller.runner, rule, on_frames
-        self._sample_rate, self._encoding, self._buffer = sample_rate, encoding, SampleBuffer(sample_rate, encoding)
+        self._sample_rate, self._encoding, self._buffer = sample_rate, encoding, SampleBuffer(encoding)
         self._resampler = None if sample_rate == RATE_HZ else Resampler(sample_rate)
         self._whole_floats = WholeFrames(4) if encoding == "f32le" else None
         self._tones, self._keys, self._onsets = ToneDetector(), KeyMerger(), OnsetDetector(caller.min_level_db)

@@ -10,6 +10,7 @@ from rtmeta.core.decision import Decision, Reason
 from rtmeta.core.errors import AudioError
 from rtmeta.core.frames import Frames
 from rtmeta.core.grid import HOP_S
+from rtmeta.core.pcm import energy
 from rtmeta.core.runner import Runner
 from rtmeta.tasks.caller import Caller
 from rtmeta.tasks.decision import StoppingRule, decide
@@ -23,7 +24,7 @@ _ONSET_S = 0.06  # Of the sound before a first word, about this much passes Powe
 class Stream:
     """Belongs to one call and one thread at a time. Make one with `Engine.stream`.
 
-    Audio waits in a ring buffer until the next *check*, whose time depends only on the audio before it. So most
+    Audio waits in a buffer until the next *check*, whose time depends only on the audio before it. So most
     pushes only copy, and the same bytes give the same decision at the same audio time however they are cut.
     """
 
@@ -37,7 +38,7 @@ class Stream:
         min_level_db: float | None,
     ) -> None:
         self._open_runner, self._sample_rate, self._rule, self._on_frames = open_runner, sample_rate, rule, on_frames
-        self._encoding, self._buffer = encoding, SampleBuffer(sample_rate, encoding)
+        self._encoding, self._buffer = encoding, SampleBuffer(encoding)
         self.caller = Caller(open_runner(sample_rate), min_level_db)
         self.on_rows: Callable[[Frames], object] | None = None
         """Called with every batch of rows, the skipped ones too."""
@@ -103,7 +104,7 @@ class Stream:
         runner, rule, rows_before = self._runner, self._rule, self._runner.rows_waiting
         self._hear(samples)
         if self._row_s:
-            new_s = (runner.rows_waiting - rows_before) * self._row_s * bool(samples @ samples >= self._floor_energy)
+            new_s = (runner.rows_waiting - rows_before) * self._row_s * (energy(samples) >= self._floor_energy)
             self._waiting_s += new_s
             is_young = (self._evidence.speech_s or -_ONSET_S) + self._waiting_s < self._least_speech_s
             may_wait = (is_young and new_s) or not (self._waiting_s or self._evidence.speech_s)

@@ -5,6 +5,7 @@ import pickle
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
@@ -94,7 +95,7 @@ def rewired(tmp_path, operator, *constants):
 @pytest.mark.parametrize(
     ("node", "cause"),
     [
-        (("Gather", np.array([0, 0])), "a row of outputs for each frame"),
+        (("Gather", np.array([0, 0])), "no row for each"),
         (("Mul", np.float32(3.4e38)), "NaN or inf"),
         (("Mul", np.ones((2, 1), np.float32)), "graph fails on"),
     ],
@@ -172,3 +173,19 @@ def test_a_lower_sampling_rate_classifies_fewer_frames(voices):
     decisions = [engine.analyze(voices["female"], sample_rate=8000) for engine in engines]
     assert all(decision.scores["female"] > 0.5 for decision in decisions)
     assert decisions[0].kept_share <= 0.1 < decisions[1].kept_share <= 0.2 < decisions[2].kept_share
+
+
+def test_threads_share_a_model_and_long_runs_equal_short_ones():
+    model = rtmeta.Engine().model
+    calls = np.random.default_rng(0).integers(256, size=(8, 1300, 228), dtype=np.uint8)
+
+    def in_pieces(features):
+        state, parts = model.fresh_state, []
+        for start in range(0, len(features), 7):
+            logits, state = model.run(features[start : start + 7], state)
+            parts.append(logits)
+        return np.concatenate(parts)
+
+    with ThreadPoolExecutor(4) as pool:
+        found = list(pool.map(in_pieces, calls))
+    np.testing.assert_array_equal(found, [model.run(features, model.fresh_state)[0] for features in calls])

@@ -12,8 +12,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import rtmeta
+from rtmeta.audio.ring import RingBuffer
 from rtmeta.core.pcm import decode
-from rtmeta.core.ring import RingBuffer
 from rtmeta.data.signals import line_signal
 
 RAW_FORMATS = {
