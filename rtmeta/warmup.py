@@ -39,6 +39,8 @@ def warm_up(engine: Engine) -> None:
     monitor = engine.monitor(rate_hz)
     monitor.push(noise)
     monitor.finish()
+    frames = engine.frames(noise, sample_rate=rate_hz)
+    _ = frames.speech, frames.pitch_hz
     engine.analyze_channels(noise, sample_rate=rate_hz)  # Recordings are checked in ways that streams are not.
     _warmed.add(engine.model.spec.features)
 

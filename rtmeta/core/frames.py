@@ -7,20 +7,42 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from rtmeta.core.compiled import Doubles, Floats
+from rtmeta.core.compiled import Doubles, Floats, brief_kernel
 from rtmeta.core.errors import OptionError
 from rtmeta.core.features import Features
 from rtmeta.core.grid import FRAME_SAMPLES, HOP_S
 from rtmeta.core.resample import RATE_HZ
 from rtmeta.core.sampling import Marks, join_marks
-from rtmeta.core.spec import PITCH_RANGE_HZ, Head, HeadKind, ModelSpec
+from rtmeta.core.spec import PITCH_RANGE_HZ, Head, ModelSpec
 
 SILENCE_DB = -120.0
+_LOG_PITCH_RANGE = math.log(PITCH_RANGE_HZ[1] / PITCH_RANGE_HZ[0])
 _NO_FEATURES = np.empty((0, 0), np.uint8)
 
 
-def _sigmoid(logits: Floats) -> Floats:
-    return np.asarray(0.5 + 0.5 * np.tanh(0.5 * logits))
+# A live call reads a few rows at a time, on which NumPy's calls would cost more than the network.
+@brief_kernel
+def _read_probability(marks: Marks, logits: Floats, first_count: int, column: int, out: Floats) -> None:
+    for row in range(len(marks)):
+        if marks[row]["is_fit"]:
+            out[row] = 1 / (1 + np.exp(-logits[marks[row]["kept_count"] - first_count, column]))
+
+
+@brief_kernel
+def _read_pitch(marks: Marks, logits: Floats, first_count: int, column: int, pitches: int, out: Floats) -> None:
+    """The mean of the likeliest pitch and its two neighbours, weighted by their probabilities."""
+    for row in range(len(marks)):
+        at, out[row] = marks[row]["kept_count"] - first_count, np.nan
+        if not (marks[row]["is_fit"] and logits[at, column] > 0):
+            continue
+        by_pitch, best, total, place = logits[at, column + 1 :], 0, 0.0, 0.0
+        for pitch in range(pitches):
+            best = pitch if by_pitch[pitch] > by_pitch[best] else best
+        middle = best + (best == 0) - (best == pitches - 1)
+        for pitch in range(max(0, middle - 1), min(pitches, middle + 2)):
+            share = np.exp(by_pitch[pitch] - by_pitch[best])
+            total, place = total + share, place + share * pitch
+        out[row] = PITCH_RANGE_HZ[0] * np.exp(place / total * _LOG_PITCH_RANGE / (pitches - 1))
 
 
 class Frames:
@@ -89,14 +111,17 @@ class Frames:
         """With `scores` from another head."""
         return self._with(head, self.marks)
 
-    def _columns(self, head: Head, if_skipped: float) -> Floats:
-        found, is_fit = np.full((len(self), head.size), if_skipped, np.float32), self.marks["is_fit"]
+    def _columns(self, head: Head) -> Floats:
+        found, is_fit = np.zeros((len(self), head.size), np.float32), self.marks["is_fit"]
         found[is_fit] = self.logits[self.marks["kept_count"][is_fit] - self.first_count, head.columns]
         return found
 
-    def _read(self, name: str, kind: HeadKind, if_skipped: float) -> Floats:
-        head = self.spec.find(name, kind)
-        return self._columns(head, if_skipped) if head else np.full((len(self), 3), np.nan, np.float32)
+    def _probability(self, name: str, if_skipped: float = 0) -> Floats:
+        head, found = self.spec.find(name, "probability"), np.empty(len(self.marks), np.float32)
+        found.fill(if_skipped if head else np.nan)
+        if head:
+            _read_probability(self.marks, self.logits, self.first_count, head.column, found)
+        return found
 
     @property
     def hop_s(self) -> float:
@@ -122,32 +147,29 @@ class Frames:
     def speech(self) -> Floats:
         if self.spec.speech_column < 0:
             return self.marks["is_fit"].astype(np.float32)
-        return _sigmoid(self._read("speech", "probability", -np.inf)[:, 0])
+        return self._probability("speech")
 
     @property
     def music(self) -> Floats:
-        return _sigmoid(self._read("music", "probability", -np.inf)[:, 0])
+        return self._probability("music")
 
     @property
     def overlap(self) -> Floats:
         """The probability that two people speak at once."""
-        return _sigmoid(self._read("overlap", "probability", -np.inf)[:, 0])
+        return self._probability("overlap")
 
     @property
     def near(self) -> Floats:
         """The probability that a voice's direct sound is about as strong as its reverberation, or stronger."""
-        return _sigmoid(self._read("near", "probability", np.nan)[:, 0])
+        return self._probability("near", np.nan)
 
     @property
     def pitch_hz(self) -> Floats:
         """NaN where unvoiced."""
-        columns = self._read("pitch", "pitch", -np.inf)
-        pitch_hz, is_voiced = np.full(len(self), np.nan, np.float32), columns[:, 0] > 0
-        logits, (low_hz, high_hz) = columns[is_voiced, 1:], PITCH_RANGE_HZ
-        bins = logits.argmax(axis=1).clip(1, logits.shape[1] - 2)[:, None] + np.arange(-1, 2)
-        shares = np.exp(np.take_along_axis(logits, bins, 1) - logits.max(axis=1, keepdims=True))
-        place = (bins * shares).sum(axis=1) / shares.sum(axis=1)
-        pitch_hz[is_voiced] = low_hz * np.exp(place * (math.log(high_hz / low_hz) / (logits.shape[1] - 1)))
+        if (head := self.spec.find("pitch", "pitch")) is None:
+            return np.full(len(self), np.nan, np.float32)
+        pitch_hz = np.empty(len(self.marks), np.float32)
+        _read_pitch(self.marks, self.logits, self.first_count, head.column, head.size - 1, pitch_hz)
         return pitch_hz
 
     @property
@@ -156,13 +178,13 @@ class Frames:
         head = self.spec.find("speaker", "embedding")
         if head is None:
             raise OptionError("this model has no speaker embedding: use the default one, or one trained from it")
-        return self._columns(head, 0)
+        return self._columns(head)
 
     @property
     def scores(self) -> dict[str, Floats]:
         """Each label's probability by that row alone, and equal shares where there is no speech."""
         labels = self.head.labels
-        logits = self._columns(self.head, 0)[:, : len(labels)] * (self.speech >= 0.5)[:, None]
+        logits = self._columns(self.head)[:, : len(labels)] * (self.speech >= 0.5)[:, None]
         odds = np.exp(logits - logits.max(axis=1, keepdims=True))
         return dict(zip(labels, (odds / odds.sum(axis=1, keepdims=True)).T, strict=True))
 

@@ -48,6 +48,11 @@ def _scale(integers: NDArray[np.int16], samples: Floats) -> None:
 
 
 @brief_kernel
+def _scale_bytes(data: bytes, samples: Floats) -> None:
+    _scale(np.frombuffer(data, np.int16), samples)
+
+
+@brief_kernel
 def energy(samples: Floats) -> float:
     """The sum of the squares. On a live call's few samples, NumPy's costs ten times as much."""
     total = np.float32(0)
@@ -61,8 +66,11 @@ def decode(data: bytes, encoding: str) -> Floats:
     count = len(data) // BYTES_PER_SAMPLE[encoding]
     if encoding in G711_TABLES:
         _look_up(data, G711_TABLES[encoding], samples := np.empty(count, np.float32))
-        return samples
-    return to_float(np.frombuffer(data, _PCM_TYPES[encoding], count))
+    elif _PCM_TYPES[encoding] == _INT16:
+        _scale_bytes(data[: 2 * count], samples := np.empty(count, np.float32))
+    else:
+        samples = to_float(np.frombuffer(data, _PCM_TYPES[encoding], count))
+    return samples
 
 
 def to_float(samples: NDArray[Any]) -> Floats:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from rtmeta.core.errors import AudioError
-from rtmeta.core.pcm import BYTES_PER_SAMPLE, G711_TABLES, decode
+from rtmeta.core.pcm import BYTES_PER_SAMPLE, G711_TABLES, decode, energy
 
 _BLOCK_BYTES, _MIN_BYTES = 8000, 2400
 # Sound changes little from one sample to the next; misread, it jumps. White noise has a roughness of 2.
@@ -55,8 +55,10 @@ def _likely_encoding(audio: bytes, declared: str) -> str | None:
 
 def _roughness(audio: bytes, encoding: str, min_power: float = 0) -> float:
     """The power of the steps between samples over that of the samples; infinite if too faint, or over full scale."""
+    samples = decode(audio, encoding)
+    if not energy(samples) > min_power * len(samples):  # as nearly all audio that is read rightly
+        return math.inf
     with np.errstate(all="ignore"):  # Other bytes, read as floats, hold NaN and overflow.
-        samples = decode(audio, encoding)
-        samples = samples - samples.mean()
-        energy, steps = float(samples @ samples), samples[1:] - samples[:-1]
-        return float(steps @ steps) / energy if min_power * len(samples) < energy < 2 * len(samples) else math.inf
+        varying = energy(samples - samples.mean())
+        is_in_range = min_power * len(samples) < varying < 2 * len(samples)
+        return energy(samples[1:] - samples[:-1]) / varying if is_in_range else math.inf

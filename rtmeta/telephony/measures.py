@@ -27,12 +27,12 @@ class VoiceMeasures:
     def summary(self) -> dict[str, float]:
         """Without those of which too little was heard. A call has a few dozen rows, on which lists beat arrays."""
         speech, others, pitches_hz = list[float](), list[float](), list[float]()
-        for batch in self._batches:
-            if not len(batch.logits):
-                others += batch.marks["power"].tolist()
-        if sounding := [batch for batch in self._batches if len(batch.logits)]:
-            frames = Frames.join(sounding)
-            columns = frames.speech.tolist(), frames.marks["power"].tolist(), frames.pitch_hz.tolist()
+        for frames in self._batches:
+            powers = frames.marks["power"].tolist()
+            if not len(frames.logits):
+                others += powers
+                continue
+            columns = frames.speech.tolist(), powers, frames.pitch_hz.tolist()
             for probability, power, pitch_hz in zip(*columns, strict=True):
                 (speech if probability >= 0.5 else others).append(power)
                 if probability >= 0.5 and pitch_hz > 0:
