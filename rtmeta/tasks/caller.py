@@ -12,6 +12,7 @@ from rtmeta.core.buffer import Chunk, as_bytes
 from rtmeta.core.compiled import Doubles, Floats, brief_kernel
 from rtmeta.core.decision import DEFAULT_MIN_LEVEL_DB, Decision, Reason
 from rtmeta.core.errors import OptionError
+from rtmeta.core.event import Event
 from rtmeta.core.frames import Frames
 from rtmeta.core.grid import HOP_S
 from rtmeta.core.runner import Runner
@@ -120,6 +121,8 @@ class Caller:
     def __init__(self, runner: Runner, min_level_db: float | None = DEFAULT_MIN_LEVEL_DB) -> None:
         self.min_level_db = checked_level(min_level_db)
         self.prompt_playing = False
+        self.follows_tones = False
+        """Set it before any prompt, for `is_echo`."""
         self._prompt: Prompt | None = None
         self._timing: PromptTiming | None = None
         self._heard = 0
@@ -218,13 +221,17 @@ class Caller:
 
     def push_prompt(self, chunk: Chunk, encoding: str, sample_rate: int, waiting: int) -> None:
         if self._prompt is None:
-            self._prompt = Prompt(self.runner.sample_rate, self._heard)
+            self._prompt = Prompt(self.runner.sample_rate, self._heard, with_tones=self.follows_tones)
         if self._timing is not None and self._timing.is_playing:  # Its audio is known after all.
             self._prompt.start(round(self._timing.start_s * self.runner.sample_rate) - self._heard)
             self._timing = None
         if type(chunk) is not bytes:
             chunk, encoding = as_bytes(chunk, encoding)
         self._prompt.push(chunk, encoding, sample_rate, waiting)
+
+    def is_echo(self, tone: Event) -> bool:
+        """Of a key, tone or beep in the audio that has been pushed. Ask once for each."""
+        return self._prompt is not None and self._prompt.explains(tone)
 
     def clear_prompt(self, waiting: int) -> None:
         if self._prompt is not None:

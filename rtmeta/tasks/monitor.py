@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import filterfalse
 
 import numpy as np
 
@@ -63,6 +64,7 @@ class Monitor:
         """The `caller`'s runner takes 8 kHz."""
         self.caller, self._runner, self._rule, self._on_frames = caller, caller.runner, rule, on_frames
         self._sample_rate, self._encoding, self._buffer = sample_rate, encoding, SampleBuffer(encoding)
+        caller.follows_tones = True
         self._resampler = None if sample_rate == RATE_HZ else Resampler(sample_rate)
         self._whole_floats = WholeFrames(4) if encoding == "f32le" else None
         self._tones, self._keys, self._onsets = ToneDetector(), KeyMerger(), OnsetDetector(caller.min_level_db)
@@ -102,7 +104,7 @@ class Monitor:
         return [event] if self._keys.is_new(event, is_in_band=False) else []
 
     def push_prompt(self, chunk: Chunk, *, sample_rate: int | None = None, encoding: str | None = None) -> None:
-        """As `Stream.push_prompt`: the prompt's echo is then no speech, and gets no label."""
+        """As `Stream.push_prompt`: the prompt's echo is then no speech, key or tone, and gets no label."""
         self.caller.push_prompt(chunk, encoding or self._encoding, sample_rate or self._sample_rate, self._waiting)
 
     def clear_prompt(self) -> None:
@@ -290,7 +292,7 @@ class Monitor:
             self._events.append(event)
 
     def _add_tones(self, events: list[Event]) -> None:
-        for event in events:
+        for event in filterfalse(self.caller.is_echo, events):
             if event.type != "dtmf" or self._keys.is_new(event, is_in_band=True):
                 self._events.append(event)
             if self._answering:

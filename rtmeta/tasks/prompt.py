@@ -6,11 +6,13 @@ from rtmeta.audio.mislabelling import check_level
 from rtmeta.core.compiled import Doubles, Floats, brief_kernel
 from rtmeta.core.echo import MAX_LATENESS_S, ROW_S, EchoDetector
 from rtmeta.core.errors import AudioError
+from rtmeta.core.event import Event
 from rtmeta.core.frames import Frames
 from rtmeta.core.grid import HOP_S, PAIR_HOPS
 from rtmeta.core.pcm import bytes_per_sample, decode
 from rtmeta.core.resample import RATE_HZ, Resampler, checked_rate
 from rtmeta.core.sampling import Marks
+from rtmeta.tasks.played_tones import PlayedTones
 
 MAX_AHEAD_S = 600
 _MAX_AHEAD, _MAX_LATENESS = MAX_AHEAD_S * RATE_HZ, MAX_LATENESS_S * RATE_HZ
@@ -47,8 +49,9 @@ class Prompt:
     `waiting` is how many samples have been heard and not yet given to `hear`, and `heard` how many it never gets.
     """
 
-    def __init__(self, sample_rate: int, heard: int) -> None:
+    def __init__(self, sample_rate: int, heard: int, *, with_tones: bool = False) -> None:
         self._detector = EchoDetector()
+        self._tones = PlayedTones(heard / sample_rate) if with_tones else None
         self._heard_resampler = None if sample_rate == RATE_HZ else Resampler(sample_rate)
         self._scale = RATE_HZ / sample_rate  # The counts below are of 8 kHz samples.
         self._shares: Floats = _NOTHING
@@ -103,6 +106,12 @@ class Prompt:
         played, self._queue = self._queue[:due], self._queue[due:]
         self._owed, self._ahead = due - len(played), self._ahead - len(heard)
         self._shares = np.concatenate((self._shares, self._detector.process(played, heard, self._lateness / RATE_HZ)))
+        if self._tones:
+            self._tones.hear(played)
+
+    def explains(self, tone: Event) -> bool:
+        """Whether a key, tone or beep in what has been heard is the echo of one that was played."""
+        return self._tones is not None and self._tones.explains(tone, self._lateness / RATE_HZ)
 
     def skip(self, samples: Floats) -> None:
         """As `hear`, for samples that no runner gets, and so none refuses."""

@@ -90,6 +90,22 @@ def test_keys_tones_and_beeps_at_any_rate(engine, rate):
     assert found == [(name, pytest.approx(s, abs=0.03)) for name, s in (("4", 0.2), ("beep", 1.05), ("busy", 2.05))]
 
 
+@pytest.mark.parametrize("delay_s", [0, 0.13, 0.5])
+@pytest.mark.parametrize("is_pushed_ahead", [False, True])
+def test_the_echo_of_our_own_keys_and_beep_is_left_out_and_the_callers_keys_are_not(engine, delay_s, is_pushed_ahead):
+    ours = [part for key in "1159#" for part in (key_tone(key, 0.1), 0.1)]
+    prompt = line(0.2, *ours, 1, sine(1000, 0.4), 0.3, key_tone("7", 0.1), 3)[:40000]
+    theirs = line(1.8, key_tone("3", 0.1), 1.7, key_tone("7", 0.1), 0.6, key_tone("1", 0.1), 2)[:40000]
+    heard = np.concatenate([silence(delay_s), prompt / 4])[:40000] + theirs
+    monitor = engine.monitor()
+    events = monitor.push(line(1.01))
+    for index, (played, packet) in enumerate(zip(prompt.reshape(-1, 160), heard.reshape(-1, 160), strict=True)):
+        if not (is_pushed_ahead and index):
+            monitor.push_prompt(prompt if is_pushed_ahead else played)
+        events += monitor.push(packet)
+    assert [event.value for event in events + monitor.finish()] == ["3", "7", "1"]
+
+
 @pytest.mark.parametrize("order", ["a", "p", "ap", "pa"])
 def test_a_press_counts_once_from_the_audio_the_platform_or_both(engine, order):
     monitor, events = engine.monitor(), []
