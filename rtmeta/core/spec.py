@@ -17,6 +17,7 @@ METADATA_KEY = "rtmeta"
 FORMAT_VERSION = 2
 PITCH_RANGE_HZ = 55.0, 600.0
 HeadKind = Literal["labels", "probability", "pitch", "embedding"]
+MAX_DELAY_ROWS = 3
 _LARGEST = 100_000
 
 
@@ -61,6 +62,8 @@ class Head:
     """A row's weight by its PowerDiff; the last also serves larger values."""
     calibration: Calibration = Calibration()
     stopping: Stopping = Stopping()
+    delay_rows: int = 0
+    """It describes the row this many before. In whole recordings it replaces a prompter head of the same name."""
 
     def __post_init__(self) -> None:
         labels, stopping = self.labels, self.stopping
@@ -75,6 +78,8 @@ class Head:
         if not (
             all(type(count) is int and 0 < count <= _LARGEST for count in counts)
             and least <= self.size <= most
+            and type(self.delay_rows) is int
+            and 0 <= self.delay_rows <= MAX_DELAY_ROWS
             and all(0 < value <= _LARGEST for value in positive)
             and all(0 <= weight <= _LARGEST for weight in self.power_diff_weights)
         ):
@@ -107,14 +112,15 @@ class ModelSpec:
     def __post_init__(self) -> None:
         if self.features not in FEATURE_KINDS:
             raise ModelError(f"the model wants features called {self.features!r}, which rtmeta does not compute")
-        if not self.heads or self.heads[0].kind != "labels" or len(self._index) < len(self.heads):
+        distinct = {(head.name, head.kind, head.delay_rows) for head in self.heads}
+        if not self.heads or self.heads[0].kind != "labels" or len(distinct) < len(self.heads):
             raise ModelError("a model's heads need different names, and the first must give labels")
         if (rows := self.memory_frames) is not None and not (type(rows) is int and 0 < rows <= _LARGEST):
             raise ModelError("the model's memory_frames is out of range")
 
     @cached_property
     def _index(self) -> dict[tuple[str, HeadKind], Head]:
-        return {(head.name, head.kind): head for head in self.heads}
+        return {(head.name, head.kind): head for head in sorted(self.heads, key=lambda head: -head.delay_rows)}
 
     @cached_property
     def hops(self) -> int:
@@ -132,6 +138,7 @@ class ModelSpec:
         return head.column if (head := self.find("near", "probability")) else -1
 
     def find(self, name: str, kind: HeadKind) -> Head | None:
+        """Of two with one name, the less delayed."""
         return self._index.get((name, kind))
 
     def to_json(self) -> str:

@@ -19,11 +19,10 @@ Codec = Callable[[Floats], Floats]
 _PACKET = RATE_HZ // 50
 
 
-def through_soundfile(subtype: str, samples: Floats) -> Floats:
+def through_soundfile(subtype: str, samples: Floats, level: float | None = None) -> Floats:
     coded = io.BytesIO()
-    soundfile.write(
-        coded, np.clip(samples, -1, 0.9999), RATE_HZ, format="AU" if "G72" in subtype else "WAV", subtype=subtype
-    )
+    container = "AU" if "G72" in subtype else "OGG" if subtype == "OPUS" else "WAV"
+    soundfile.write(coded, np.clip(samples, -1, 0.9999), RATE_HZ, subtype, format=container, compression_level=level)
     coded.seek(0)
     return np.resize(soundfile.read(coded, len(samples), dtype="float32")[0], len(samples))
 

@@ -19,7 +19,7 @@ NOBODY = -1
 """The source of a call in which nobody speaks."""
 SILENT, CALLER, OTHER = range(3)
 Truth = NDArray[np.void]
-TRUTH = np.dtype([("talker", np.int8), ("near", np.float16), ("music", np.float16), ("pitch_hz", np.float16)])
+TRUTH = np.dtype([("talker", np.int8), *((name, np.float16) for name in ("near", "music", "overlap", "pitch_hz"))])
 """Of one hop. `talker` is `SILENT`, `CALLER` or `OTHER`. The pitch is 0 where unvoiced. NaN is not known."""
 
 _SPEECH_RANGE = 1000  # Power, from the loud hops of a voice down to the last that count as speech.
@@ -72,8 +72,10 @@ class _Mix:
             sound = lines.add_room(self.random, sound, self.surroundings, direct_db)
         out += unit_level(sound) * gain(level_db)
         is_speech = voice.is_speech[: len(truth)]
+        is_overlap = is_speech & (truth["talker"] != SILENT)
         truth["talker"][is_speech], truth["near"][is_speech] = talker, 1 / (1 + np.exp(-(direct_db + 1.5) / 1.5))
         truth["pitch_hz"][is_speech] = voice.pitch_hz[: len(truth)][is_speech]
+        truth["overlap"][is_overlap], truth["pitch_hz"][is_overlap] = 1, np.nan
 
     def add_sound(self, kind: str, level_db: float, hops: int | None = None) -> None:
         """From the start: `noise`, `hiss`, `event`, `music` or `signal`."""
@@ -119,28 +121,37 @@ def _direct_db(random: Generator, distant_share: float) -> float:
 
 
 def simulate_call(random: Generator, voice: Voice, surroundings: Surroundings, other: Voice | None = None) -> Call:
-    """A voice in a random place and on a random line. An `other` voice speaks just before it, or far behind it."""
+    """A voice in a random place and on a random line. An `other` voice speaks far behind it."""
     lead = _hops(random, 0, 0.35 if random.random() < 0.7 else 1.2) * (random.random() < 0.88)
     tail = _hops(random, 0.1, 0.6) * (random.random() < 0.4)
     prelude = _hops(random, 0.2, 1.3) if other is None and random.random() < 0.13 else 0
-    is_behind = random.random() < 0.5
+    lead = lead if other is None else _hops(random, 0.4, 1.3)
+    mix, other_db = _Mix(random, surroundings, prelude + lead + len(voice.is_speech) + tail), random.uniform(-32, -12)
     if other is not None:
-        lead = _hops(random, 0.4, 1.3) if is_behind else len(other.is_speech) + _hops(random, 0, 0.3)
-    mix = _Mix(random, surroundings, prelude + lead + len(voice.is_speech) + tail)
-    if other is not None:
-        level_db = random.uniform(-32, -12) if is_behind else random.uniform(-12, 8)
-        mix.add_voice(other, OTHER, 0, _direct_db(random, 0.7 if is_behind else 0.2), level_db)
-        if is_behind:  # Under the caller it may not be heard at all.
-            mix.truth["near"][lead:], mix.truth["pitch_hz"][lead:] = np.nan, np.nan
+        mix.add_voice(other, OTHER, 0, _direct_db(random, 0.7), other_db)
+        mix.truth["near"][lead:], mix.truth["pitch_hz"][lead:] = np.nan, np.nan  # Under the caller it may not be heard.
+        mix.truth["talker"][lead:][: len(voice.is_speech)][voice.is_speech] = SILENT
     mix.add_voice(voice, CALLER, prelude + lead, _direct_db(random, 0.09 if other is None else 0))
     if prelude:
         kind = random.choice(["signal", "event", "music", "noise"], p=(0.65, 0.15, 0.12, 0.08))
-        mix.add_sound(str(kind), random.uniform(-10, 22), prelude)
-    if other is not None and is_behind:
-        mix.add_sound("hiss", level_db - random.uniform(8, 40))
-    else:
+        mix.add_sound(kind, random.uniform(-10, 22), prelude)
+    if other is None:
         mix.add_background()
+    else:
+        mix.add_sound("hiss", other_db - random.uniform(8, 40))
     return mix.call(voice.source, NOBODY if other is None else other.source)
+
+
+def simulate_conversation(random: Generator, voice: Voice, other: Voice, surroundings: Surroundings) -> Call:
+    """Two voices on one line, in either order. The second waits its turn, cuts in at the end, or talks over."""
+    turns = [(voice, CALLER, 0.0), (other, OTHER, random.uniform(-9, 7))][:: random.choice([1, -1])]
+    lead, (first, second) = _hops(random, 0, 0.2), (len(each.is_speech) for each, _, _ in turns)
+    wait = int(random.integers(first)) if random.random() < 0.5 else max(0, first + _hops(random, -0.4, 0.3))
+    mix = _Mix(random, surroundings, lead + max(first, wait + second))
+    for (each, talker, level_db), at_hop in zip(turns, (lead, lead + wait), strict=True):
+        mix.add_voice(each, talker, at_hop, _direct_db(random, 0.08), level_db)
+    mix.add_background()
+    return mix.call(voice.source, other.source)
 
 
 def simulate_pauses(random: Generator, voice: Voice, surroundings: Surroundings) -> Call:

@@ -30,11 +30,6 @@ class Examples:
     def join(cls, parts: Sequence[Self]) -> Self:
         return cls(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(cls)))
 
-    def select(self, is_chosen: NDArray[np.bool_]) -> Self:
-        """The calls for which `is_chosen` holds."""
-        rows = np.repeat(is_chosen, self.lengths)
-        return type(self)(self.features[rows], self.truth[rows], self.lengths[is_chosen], self.sources[is_chosen])
-
 
 def front_end(feature_kind: str, sampling: Sampling) -> Callable[[Call], tuple[Features, Marks]]:
     return lambda call: FrontEnd(feature_kind, sampling).process(call.samples)

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from rtmeta.core.features import ROOT_BINS
 from rtmeta.core.spec import Head
-from rtmeta.training.batches import Batch, batches
+from rtmeta.training.batches import Batch, Dataset
 from rtmeta.training.examples import Examples
 from rtmeta.training.losses import Objective, Target
 from rtmeta.training.network import Network, Trunk
@@ -34,7 +34,7 @@ class Schedule:
     muon: bool = False
     """Orthogonalise the steps of the inner matrices. It learns more per step, and needs fast bfloat16."""
     bfloat16: bool = False
-    """Several times faster on processors that have it, and far slower on the rest."""
+    """Several times faster on GPUs and on processors that have it, and far slower on the rest."""
 
 
 def sample_rows(examples: Examples, count: int = 50_000) -> Tensor:
@@ -47,11 +47,12 @@ def sample_calls(examples: Examples, count: int = 400, rows: int = 64) -> Tensor
     return torch.from_numpy(examples.features.take(starts[:, None] + np.arange(rows), axis=0, mode="wrap")).float()
 
 
-def _recoloured(features: Tensor) -> Tensor:
-    """Another smooth equaliser on every pass, so that no call's line can be learned by heart."""
-    ripples = torch.cos(torch.linspace(0, torch.pi, ROOT_BINS) * torch.arange(7)[:, None])
-    gains = torch.exp(0.045 * torch.randn(len(features), 1, len(ripples)) @ ripples)
-    return features * torch.cat([gains, gains, torch.ones(len(features), 1, features.shape[-1] - 2 * ROOT_BINS)], -1)
+def _randomly_equalised(features: Tensor) -> Tensor:
+    """Another smooth frequency response on every pass, so that no call's line can be learned by heart."""
+    with features.device:
+        ripples = torch.cos(torch.linspace(0, torch.pi, ROOT_BINS) * torch.arange(7)[:, None])
+        gains = torch.exp(0.045 * torch.randn(len(features), 1, len(ripples)) @ ripples).tile(2)
+    return features * nn.functional.pad(gains, (0, features.shape[-1] - 2 * ROOT_BINS), value=1)
 
 
 def _optimisers(network: nn.Module, objective: nn.Module, schedule: Schedule) -> list[torch.optim.Optimizer]:
@@ -106,23 +107,24 @@ def optimise[Batch](
 
 def fit(
     network: Network,
-    examples: Examples | Iterable[Examples],
+    examples: Examples | Iterable[Dataset],
     targets: Mapping[Head, Target],
     schedule: Schedule,
     on_step: Callable[[int, dict[Head, Tensor]], object] = lambda step, losses: None,
     checkpoint: Path | None = None,
 ) -> None:
-    """`optimise` a frame model. Examples too many to hold may come a set at a time, for one pass each."""
+    """`optimise` a frame model, on the device that it is on. Examples may come a set at a time, for one pass each."""
     torch.manual_seed(schedule.seed)
-    random, objective = np.random.default_rng(schedule.seed), Objective(targets)
-    sets = repeat(examples) if isinstance(examples, Examples) else examples
-    passes = chain.from_iterable(batches(each, random, schedule.calls_per_batch) for each in sets)
+    device = network.mean.device
+    random, objective = np.random.default_rng(schedule.seed), Objective(targets).to(device)
+    sets = repeat(Dataset(examples, device)) if isinstance(examples, Examples) else examples
+    passes = chain.from_iterable(each.batches(random, schedule.calls_per_batch) for each in sets)
     losses: dict[Head, Tensor] = {}
 
     def loss_of(batch: Batch) -> Tensor:
         nonlocal losses
-        features = _recoloured(batch.features) if isinstance(network, Trunk) else batch.features.float()
-        with torch.autocast("cpu", torch.bfloat16, enabled=schedule.bfloat16):
+        features = _randomly_equalised(batch.features) if isinstance(network, Trunk) else batch.features.float()
+        with torch.autocast(device.type, torch.bfloat16, enabled=schedule.bfloat16):
             logits = network(features)
         losses = objective(logits, batch)
         return torch.stack([targets[head].importance * loss for head, loss in losses.items()]).sum()

@@ -16,7 +16,7 @@ from rtmeta.training.batches import Batch
 
 TRAINED_CALIBRATION = Calibration(prior_weight=0.02, exponent=1.0)
 """How weighted heads are scored in training, and so where their calibration starts."""
-_SPEAKER_SCALE, _SPEAKER_MARGIN = 16.0, 0.15
+_SPEAKER_SCALE, _SPEAKER_MARGIN = 24.0, 0.15
 
 
 @dataclass
@@ -29,6 +29,8 @@ class Target:
     weights: Floats | None = None
     speakers: np.ndarray | None = None
     """For an embedding: the number of each source's speaker."""
+    imitation: float = 1.0
+    """For an embedding: how much likeness to the teacher's counts."""
 
 
 def _mean(losses: Tensor, weights: Tensor) -> Tensor:
@@ -48,33 +50,84 @@ def running_log_scores(logits: Tensor, gate: Tensor) -> Tensor:
     return sums.log() - sums.sum(-1, keepdim=True).log()
 
 
-def _labels(head: Head, logits: Tensor, batch: Batch, target: Target, speech: Tensor) -> Tensor:
-    assert target.values is not None
-    count, sources = len(head.labels), batch.sources.numpy()
-    is_nobody = batch.sources[:, :1] == NOBODY
-    wanted = torch.from_numpy(np.where(sources[..., None] == NOBODY, np.float32(1 / count), target.values[sources]))
-    weights = torch.ones(sources.shape) if target.weights is None else torch.from_numpy(target.weights[sources])
-    weights[sources == NOBODY] = 1
-    is_caller, is_other = batch.talker == CALLER, batch.talker == OTHER
-    row_losses = -logits[..., :count].log_softmax(-1) @ wanted.transpose(1, 2)
-    if not head.is_weighted:  # It cannot hold back on other sounds, so it learns not to lean on them.
-        return _mean(row_losses[..., 0], (is_caller | is_nobody & batch.is_real) * weights[:, :1])
-    heard = is_caller.cumsum(1)
-    # A decision is seldom taken on the first rows, and usually within the first second.
-    matters = (heard / 5).clamp(max=1) * (30 / heard.clamp(min=30)) * weights[:, :1]
-    matters = torch.where(is_nobody, 0.2, matters) * batch.is_real
-    is_theirs = (batch.sources[:, 1:] != NOBODY) & ~is_caller
-    loss = _mean(-(running_log_scores(logits, speech * ~is_theirs) * wanted[:, :1]).sum(-1), matters)
-    return loss + 0.5 * _mean(row_losses, torch.stack([is_caller, is_other], -1) * weights[:, None])
+def _delayed(truth: Tensor, rows: int) -> Tensor:
+    return functional.pad(truth, (rows, -rows), value=torch.nan)
 
 
-def _pitch(logits: Tensor, batch: Batch) -> Tensor:
-    is_voiced, bins = batch.pitch_hz > 0, logits.shape[-1] - 1
+def _pitch(logits: Tensor, pitch_hz: Tensor) -> Tensor:
+    is_voiced, bins = pitch_hz > 0, logits.shape[-1] - 1
     low_hz, high_hz = PITCH_RANGE_HZ
-    place = (batch.pitch_hz[is_voiced] / low_hz).log() * ((bins - 1) / math.log(high_hz / low_hz))
-    wanted = (1 - (place.clamp(0, bins - 1)[:, None] - torch.arange(bins)).abs()).clamp(min=0)
-    loss = -(logits[..., 1:][is_voiced].log_softmax(-1) * wanted).sum() / max(1, len(wanted))
-    return loss + 2 * _binary(logits[..., 0], batch.pitch_hz.clamp(max=1), 1.0 + is_voiced)
+    place = (pitch_hz.nan_to_num().clamp(low_hz, high_hz) / low_hz).log() * ((bins - 1) / math.log(high_hz / low_hz))
+    wanted = (1 - (place[..., None] - torch.arange(bins, device=place.device)).abs()).clamp(min=0)
+    loss = _mean(-(logits[..., 1:].log_softmax(-1) * wanted).sum(-1), is_voiced)
+    return loss + 2 * _binary(logits[..., 0], pitch_hz.clamp(max=1), 1.0 + is_voiced)
+
+
+def _speaks_alone(batch: Batch) -> Tensor:
+    """Calls by rows by two: the caller and the other voice."""
+    return torch.stack([batch.talker == CALLER, batch.talker == OTHER], -1) & (batch.truth["overlap"] != 1)[..., None]
+
+
+class _BySource(nn.Module):
+    """A loss whose targets are looked up by source. They have one more row, the last, for `NOBODY`."""
+
+    values: Tensor
+    weights: Tensor
+
+    def __init__(self, head: Head, target: Target, nobodys_value: float, nobodys_weight: float) -> None:
+        super().__init__()
+        assert target.values is not None
+        self.head, values = head, torch.from_numpy(target.values)
+        weights = torch.ones(len(values)) if target.weights is None else torch.from_numpy(target.weights)
+        self.register_buffer("values", functional.pad(values, (0, 0, 0, 1), value=nobodys_value), persistent=False)
+        self.register_buffer("weights", functional.pad(weights, (0, 1), value=nobodys_weight), persistent=False)
+
+
+class _LabelLoss(_BySource):
+    def __init__(self, head: Head, target: Target) -> None:
+        super().__init__(head, target, 1 / len(head.labels), 1)
+
+    def forward(self, logits: Tensor, batch: Batch, speech: Tensor) -> Tensor:
+        wanted, weights = self.values[batch.sources], self.weights[batch.sources]
+        is_caller, is_nobody = batch.talker == CALLER, batch.sources[:, :1] == NOBODY
+        row_losses = -logits[..., : len(self.head.labels)].log_softmax(-1) @ wanted.mT
+        if not self.head.is_weighted:  # It cannot hold back on other sounds, so it learns not to lean on them.
+            return _mean(row_losses[..., 0], (is_caller | is_nobody & batch.is_real) * weights[:, :1])
+        is_alone = _speaks_alone(batch)
+        heard = is_alone[..., 0].cumsum(1)
+        # A decision is seldom taken on the first rows, and usually within the first second.
+        matters = (heard / 5).clamp(max=1) * (30 / heard.clamp(min=30)) * weights[:, :1]
+        matters = torch.where(is_nobody, 0.2, matters) * batch.is_real
+        is_theirs = (batch.sources[:, 1:] != NOBODY) & ~is_alone[..., 0]
+        loss = _mean(-(running_log_scores(logits, speech * ~is_theirs) * wanted[:, :1]).sum(-1), matters)
+        return loss + 0.5 * _mean(row_losses, is_alone * weights[:, None])
+
+
+class _SpeakerLoss(_BySource):
+    """Tell the speakers apart by an additive-margin softmax, and imitate the teachers."""
+
+    speakers: Tensor
+
+    def __init__(self, head: Head, target: Target) -> None:
+        super().__init__(head, target, 0, 0)
+        assert target.speakers is not None
+        speakers, self.imitation = functional.pad(torch.from_numpy(target.speakers), (0, 1)), target.imitation
+        self.register_buffer("speakers", speakers, persistent=False)
+        sums = torch.zeros(target.speakers.max() + 1, head.size).index_add_(0, speakers, self.values)
+        self.centres = nn.Parameter(functional.normalize(sums) * head.size**0.5 / 3)
+
+    def forward(self, rows: Tensor, batch: Batch, speech: Tensor) -> Tensor:
+        is_alone, wanted, weights = _speaks_alone(batch), self.values[batch.sources], self.weights[batch.sources]
+        distances = rows.square().sum(-1, keepdim=True) - 2 * rows @ wanted.mT + wanted.square().sum(-1)[:, None]
+        by_row = _mean(distances / self.head.size, is_alone * weights[:, None])
+        # Only the caller is pooled, since few calls have another voice.
+        pooled = functional.normalize((is_alone[..., :1].mT.float() @ rows)[:, 0], eps=1e-3)
+        weights, truth = weights[:, 0] * (is_alone[..., 0].sum(1) / 30).clamp(max=1), self.speakers[batch.sources[:, 0]]
+        by_call = _mean(1 - functional.cosine_similarity(pooled, wanted[:, 0]), weights)
+        cosines = pooled @ functional.normalize(self.centres).T
+        cosines = cosines.scatter_add(1, truth[:, None], torch.full_like(pooled[:, :1], -_SPEAKER_MARGIN))
+        confusion = _mean(functional.cross_entropy(_SPEAKER_SCALE * cosines, truth, reduction="none"), weights)
+        return 0.15 * confusion + self.imitation * (by_row + by_call)
 
 
 class Objective(nn.Module):
@@ -82,47 +135,24 @@ class Objective(nn.Module):
 
     def __init__(self, targets: Mapping[Head, Target]) -> None:
         super().__init__()
-        self.targets = targets
-        self.centres = nn.ParameterDict()
-        for head, target in targets.items():
-            if target.speakers is not None and target.values is not None:
-                sums = torch.zeros(target.speakers.max() + 1, target.values.shape[1])
-                sums.index_add_(0, torch.from_numpy(target.speakers), torch.from_numpy(target.values))
-                self.centres[head.name] = functional.normalize(sums)
-
-    def _embedding(self, head: Head, rows: Tensor, batch: Batch) -> Tensor:
-        """Imitate the teachers, and tell the speakers apart by an additive margin."""
-        target, is_caller = self.targets[head], (batch.talker == CALLER) & (batch.sources[:, :1] != NOBODY)
-        assert target.values is not None and target.speakers is not None
-        sources, heard = batch.sources[:, 0].numpy(), is_caller.sum(1)
-        pooled = functional.normalize((is_caller[:, None].float() @ rows)[:, 0], eps=1e-3)
-        wanted, weights = torch.from_numpy(target.values[sources]), (heard / 30).clamp(max=1)
-        loss = _mean((rows - wanted[:, None]).square().mean(-1), is_caller)
-        loss = loss + _mean(1 - functional.cosine_similarity(pooled, wanted), weights)
-        # A speaker is set against the batch's and some hundreds more, which is far cheaper than against all.
-        own = target.speakers[sources]
-        rivals, places = np.unique(np.r_[own, torch.randint(len(self.centres[head.name]), (900,))], return_inverse=True)
-        truth = torch.from_numpy(places[: len(own)])
-        cosines = pooled @ functional.normalize(self.centres[head.name][rivals]).T
-        cosines = cosines - _SPEAKER_MARGIN * functional.one_hot(truth, len(rivals))
-        return loss + 0.15 * _mean(functional.cross_entropy(_SPEAKER_SCALE * cosines, truth, reduction="none"), weights)
+        self.heads = sorted(targets, key=lambda head: head.column)
+        kinds = {"labels": _LabelLoss, "embedding": _SpeakerLoss}
+        self.by_source = nn.ModuleDict(
+            {str(head.column): kinds[head.kind](head, targets[head]) for head in self.heads if head.kind in kinds}
+        )
 
     def forward(self, logits: Tensor, batch: Batch) -> dict[Head, Tensor]:
-        heads = sorted(self.targets, key=lambda head: head.column)
-        parts = dict(zip(heads, torch.split(logits.float(), [head.size for head in heads], -1), strict=True))
+        parts = dict(zip(self.heads, logits.float().split_with_sizes([h.size for h in self.heads], -1), strict=True))
         is_speech = (batch.talker != SILENT).float()
-        speech = next(
-            (torch.sigmoid(parts[h][..., 0]).detach() for h in heads if (h.name, h.kind) == ("speech", "probability")),
-            is_speech,
-        )
-        truths = {"speech": is_speech.where(batch.is_real, torch.nan), "near": batch.near, "music": batch.music}
+        gates = (head for head in parts if (head.name, head.kind, head.delay_rows) == ("speech", "probability", 0))
+        speech = next((torch.sigmoid(parts[head][..., 0]).detach() for head in gates), is_speech)
+        truths = batch.truth | {"speech": is_speech.where(batch.is_real, torch.nan)}
         losses = {}
         for head, part in parts.items():
-            if head.kind == "labels":
-                losses[head] = _labels(head, part, batch, self.targets[head], speech)
-            elif head.kind == "probability":
-                losses[head] = _binary(part[..., 0], truths[head.name])
+            if head.kind == "probability":
+                losses[head] = _binary(part[..., 0], _delayed(truths[head.name], head.delay_rows))
+            elif head.kind == "pitch":
+                losses[head] = _pitch(part, _delayed(truths["pitch_hz"], head.delay_rows))
             else:
-                is_pitch = head.kind == "pitch"
-                losses[head] = _pitch(part, batch) if is_pitch else self._embedding(head, part, batch)
+                losses[head] = self.by_source[str(head.column)](part, batch, speech)
         return losses

@@ -2,13 +2,10 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rtmeta.core.compiled import Floats, kernel
 from rtmeta.core.sampling import Sampling
 
 TRUNK_FEATURES = "roots"
@@ -48,48 +45,6 @@ class Perceptrons(Network):
         return torch.cat([output(hidden(scaled).relu()) for hidden, output in pairs], -1).float()
 
 
-@kernel
-def _filter(rows: Floats, weight: Floats, direction: int, out: Floats) -> None:
-    """`weight` is lags by channels. A `direction` of -1 looks back, and 1 ahead."""
-    for call in range(len(rows)):
-        for row in range(rows.shape[1]):
-            total = out[call, row]
-            total[:] = 0
-            for lag in range(min(len(weight), row + 1 if direction < 0 else rows.shape[1] - row)):
-                seen, taps = rows[call, row + direction * lag], weight[lag]
-                for channel in range(len(total)):
-                    total[channel] += seen[channel] * taps[channel]
-
-
-@kernel
-def _correlate(rows: Floats, later: Floats, out: Floats) -> None:
-    for call in range(len(rows)):
-        for row in range(rows.shape[1]):
-            for lag in range(min(len(out), row + 1)):
-                total, first, second = out[lag], rows[call, row - lag], later[call, row]
-                for channel in range(len(total)):
-                    total[channel] += first[channel] * second[channel]
-
-
-class _Depthwise(torch.autograd.Function):
-    """PyTorch's own gradient of this takes a quarter of a whole step."""
-
-    @staticmethod
-    def forward(context: Any, rows: Tensor, weight: Tensor) -> Tensor:
-        context.rows, context.by_lag = rows.float().contiguous().numpy(), weight.T.flip(0).contiguous().numpy()
-        out = np.empty_like(context.rows)
-        _filter(context.rows, context.by_lag, -1, out)
-        return torch.from_numpy(out).to(rows.dtype)
-
-    @staticmethod
-    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, Tensor]:
-        later, of_weight = gradients[0].float().contiguous().numpy(), np.zeros_like(context.by_lag)
-        _correlate(context.rows, later, of_weight)
-        of_rows = np.empty_like(later)
-        _filter(later, context.by_lag, 1, of_rows)
-        return torch.from_numpy(of_rows), torch.from_numpy(of_weight).flip(0).T
-
-
 class TimeConvolution(nn.Module):
     """Each channel's weighted sum of its own last `taps` rows."""
 
@@ -103,8 +58,10 @@ class TimeConvolution(nn.Module):
         self.weight = nn.Parameter(weight / weight.sum(1, keepdim=True) + 0.02 * torch.randn(channels, taps))
 
     def forward(self, rows: Tensor) -> Tensor:
-        filtered: Tensor = _Depthwise.apply(rows, self.weight)
-        return filtered
+        # As a product with a Toeplitz matrix per channel, whose gradient is far quicker than a convolution's.
+        count, taps = rows.shape[1], self.weight.shape[1]
+        matrices = nn.functional.pad(self.weight, (count - taps, count - 1)).unfold(1, count, 1).flip(1)
+        return (rows.permute(2, 0, 1).contiguous() @ matrices.mT).permute(1, 2, 0).contiguous()
 
 
 class Trunk(Network):

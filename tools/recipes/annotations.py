@@ -1,6 +1,8 @@
 """What the teachers say of each clean training clip."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +12,8 @@ from rtmeta.core.compiled import Floats
 from tools.recipes import teachers
 from tools.recipes.corpus import Clip, Corpus
 
-SPEEDS = (0.87, 1.0, 1.15)
+SPEEDS = (0.87, 0.93, 1.0, 1.07, 1.15)
+"""Each makes another speaker. They are exact, since a few per cent of vocal tract length tell real ones apart."""
 NATURAL = SPEEDS.index(1.0)
 HOP = teachers.WIDE_HZ // 100
 
@@ -21,9 +24,6 @@ class Annotations:
     is_speech: list[NDArray[np.bool_]]
     """Every 10 ms, like `pitch_hz`."""
     pitch_hz: list[Floats]
-    resemblyzer: Floats
-    """Speeds by clips by numbers, like `whisper`."""
-    whisper: Floats
 
 
 def _speaking(clip: Clip, probability: Floats) -> NDArray[np.bool_]:
@@ -39,16 +39,22 @@ def annotate(corpus: Corpus) -> Annotations:
     clips = corpus.clips("train") + corpus.clips("train", "unlabelled")
     probabilities = corpus.cached("silero", lambda: teachers.silero([clip.samples for clip in clips]))
     is_speech = corpus.cached("speaking", lambda: list(map(_speaking, clips, probabilities, strict=True)))
+    pitch_hz = corpus.cached("pitch", lambda: [teachers.praat_pitch_hz(clip.samples) for clip in clips])
+    return Annotations(clips, is_speech, pitch_hz)
+
+
+def teacher_embeddings(corpus: Corpus, notes: Annotations) -> list[Floats]:
+    """Resemblyzer's and Whisper's, standardised: each is speeds by clips by numbers."""
 
     def spoken(clip: Clip, mask: NDArray[np.bool_]) -> Floats:
         wide = np.repeat(ndimage.binary_dilation(mask, iterations=4), HOP)
         return clip.samples[: len(wide)][wide] if mask.any() else clip.samples
 
-    def described(teacher) -> Floats:
-        def make(speed: float) -> Floats:
-            return teachers.describe(teacher(), list(map(spoken, clips, is_speech, strict=True)), speed)
+    voices = list(map(spoken, notes.clips, notes.is_speech, strict=True))
 
-        return np.stack([corpus.cached(f"{teacher.__name__}-{speed}", lambda s=speed: make(s)) for speed in SPEEDS])
+    def described(teacher: Callable[[], teachers.Encoder]) -> Floats:
+        make = partial(teachers.describe, teacher(), voices)
+        found = np.stack([corpus.cached(f"{teacher.__name__}-{speed}", partial(make, speed)) for speed in SPEEDS])
+        return (found - found[NATURAL].mean(0)) / (found[NATURAL].std(0) + 0.01)
 
-    pitch_hz = corpus.cached("pitch", lambda: [teachers.praat_pitch_hz(clip.samples) for clip in clips])
-    return Annotations(clips, is_speech, pitch_hz, described(teachers.resemblyzer), described(teachers.whisper))
+    return [described(teachers.resemblyzer), described(teachers.whisper)]

@@ -1,7 +1,8 @@
 """Draw calls from the corpus: for fitting, with voices that it lacks, and for calibration, as they were spoken."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 import soxr
@@ -10,15 +11,18 @@ from numpy.random import Generator
 from rtmeta.core.compiled import Doubles
 from rtmeta.core.grid import HOP_SAMPLES
 from rtmeta.core.resample import RATE_HZ
+from rtmeta.data.impairments import impair
 from rtmeta.data.lines import Surroundings
-from rtmeta.data.signals import find_onset, log_uniform
+from rtmeta.data.signals import find_onset, gain, log_uniform, unit_level
 from rtmeta.data.simulator import (
+    NOBODY,
     Call,
     Voice,
     as_recorded,
     code_calls,
     garbled,
     simulate_call,
+    simulate_conversation,
     simulate_nobody,
     simulate_pauses,
 )
@@ -31,8 +35,13 @@ LEFT_OUT = ("emodb", "coswara", "vctk", "smc_malayalam")
 """Corpora that no weight is fitted on, so that confidence can be calibrated on voices and microphones that are new."""
 _ACTED, _ACTED_BOOST = "cremad", 2.5  # The only real raised voices.
 _SHARES = {"female": 0.46, "male": 0.46, "child": 0.08}
-_SPEED_SHARES = {"female": (0.22, 0.68, 0.1), "male": (0.1, 0.68, 0.22), "child": (0.12, 0.8, 0.08)}
-_SHIFTED_SHARE, _WHISPERED_SHARE = 0.36, 0.025
+_SPEED_SHARES = {
+    "female": (0.14, 0.17, 0.44, 0.15, 0.1),
+    "male": (0.1, 0.15, 0.44, 0.17, 0.14),
+    "child": (0.06, 0.14, 0.64, 0.11, 0.05),
+}
+_SHIFTED_SHARE, _WHISPERED_SHARE = 0.34, 0.02
+_OWN_PITCH_RATIOS = 0.87, 1.2  # Within these, a shifted voice is still recognisably its speaker's.
 
 
 def draw_chances(clips: Sequence[Clip], kinds: Sequence[str], shares: dict[str, float]) -> Doubles:
@@ -47,7 +56,7 @@ def draw_chances(clips: Sequence[Clip], kinds: Sequence[str], shares: dict[str, 
 
 
 def _voice(random: Generator, notes: Annotations, number: int, kind: str, seconds: float) -> Voice:
-    """A stretch of one clip. Its source is `speed's number * len(clips) + clip's number`."""
+    """A stretch of one clip. Its source is its place in an array of (own pitch, another pitch) by speeds by clips."""
     is_speech, pitch_hz, hops = notes.is_speech[number], notes.pitch_hz[number], int(seconds * 100)
     spoken = np.flatnonzero(is_speech)
     latest = max(spoken[0], spoken[-1] - hops * 3 // 4)
@@ -65,7 +74,7 @@ def _voice(random: Generator, notes: Annotations, number: int, kind: str, second
         ratio = log_uniform(random, 1.1, highest) if is_raised else log_uniform(random, 0.78, 1.15)
         samples = shift_pitch(samples, pitch_hz, ratio)
     speed_number = random.choice(len(SPEEDS), p=_SPEED_SHARES[kind])
-    speed = round(SPEEDS[speed_number] * random.uniform(0.965, 1.035), 2)
+    speed = SPEEDS[speed_number] + random.choice([-0.01, 0, 0.01])
     samples = change_speed(samples, speed)
     if is_raised and random.random() < 0.7:
         samples = raise_effort(samples, random.random())
@@ -76,75 +85,63 @@ def _voice(random: Generator, notes: Annotations, number: int, kind: str, second
     samples[-HOP_SAMPLES:] *= fade[::-1]
     at = (np.arange(len(samples) // HOP_SAMPLES - 2) + 0.5) * speed
     pitch_hz = pitch_hz.take((at + 0.5).astype(int), mode="clip") * np.float32(ratio * speed)
-    return Voice(
-        samples, speed_number * len(notes.clips) + number, is_speech.take(at.astype(int), mode="clip"), pitch_hz
-    )
+    is_altered = not _OWN_PITCH_RATIOS[0] < ratio < _OWN_PITCH_RATIOS[1]
+    source = (is_altered * len(SPEEDS) + speed_number) * len(notes.clips) + number
+    # Our whispers are simulated, so what could be learned of their gender might not hold for real ones.
+    return Voice(samples, source if ratio else NOBODY, is_speech.take(at.astype(int), mode="clip"), pitch_hz)
 
 
-def _voices(random: Generator, notes: Annotations, kinds: Sequence[str], count: int) -> Callable[[float, float], Voice]:
-    """Draws up to `count` voices, each of a length between two bounds in seconds."""
-    is_usable = [c.corpus not in LEFT_OUT and s.sum() > 20 for c, s in zip(notes.clips, notes.is_speech, strict=True)]
-    usable_kinds = [kind if usable else "" for kind, usable in zip(kinds, is_usable, strict=True)]
-    numbers = iter(random.choice(len(kinds), count, p=draw_chances(notes.clips, usable_kinds, _SHARES)))
-
-    def voice(low_s: float, high_s: float) -> Voice:
-        number = next(numbers)
-        return _voice(random, notes, number, kinds[number], random.uniform(low_s, high_s))
-
-    return voice
-
-
-def nobodys_calls(
-    random: Generator, notes: Annotations, kinds: Sequence[str], count: int, surroundings: Surroundings
-) -> Iterator[Call]:
-    """Other sounds, and speech at the wrong rate from wideband sources too, where no line's filter gives it away."""
-    voice = _voices(random, notes, kinds, count)
-
-    def call(draw: float) -> Call:
-        if draw < 0.3:
-            return garbled(at_wrong_rate(random, as_recorded(random, voice(1.5, 3.5)).samples))
-        return simulate_nobody(random, surroundings, voice(1.5, 3) if draw < 0.45 else None)
-
-    return code_calls(random, map(call, random.random(count)), surroundings, lossy_share=0.04)
-
-
-def doubled_calls(
-    random: Generator, notes: Annotations, kinds: Sequence[str], count: int, surroundings: Surroundings
-) -> Iterator[Call]:
-    """A man at double speed is the hardest of the wrong rates, since he sounds like a child."""
-    voice = _voices(random, notes, [kind if kind == "male" else "" for kind in kinds], count)
-    for draw in random.random(count):
-        call = as_recorded(random, voice(1.2, 3)) if draw < 0.75 else simulate_call(random, voice(1.2, 3), surroundings)
-        yield garbled(soxr.resample(call.samples, 2 * RATE_HZ, RATE_HZ, "MQ" if draw < 0.5 else "LQ"))
-
-
-def pausing_calls(
-    random: Generator, notes: Annotations, kinds: Sequence[str], count: int, surroundings: Surroundings
-) -> Iterator[Call]:
-    voice = _voices(random, notes, kinds, count)
-    calls = (simulate_pauses(random, voice(0.6, 1.6), surroundings) for _ in range(count))
-    return code_calls(random, calls, surroundings, lossy_share=0.08)
-
-
-def training_calls(
-    random: Generator, notes: Annotations, kinds: Sequence[str], count: int, surroundings: Surroundings
-) -> Iterator[Call]:
+class TrainingCalls:
     """`kinds` says whether each clip is `female`, `male` or `child`."""
-    voice = _voices(random, notes, kinds, 2 * count)
 
-    def call(draw: float) -> Call:
-        if draw < 0.13:
-            return simulate_nobody(random, surroundings)
-        if draw < 0.19:
-            return simulate_nobody(random, surroundings, voice(0.8, 2))
-        if draw < 0.29:
-            return simulate_call(random, voice(0.7, 1.6), surroundings, other=voice(0.7, 2))
-        if draw < 0.32:
-            return as_recorded(random, voice(0.7, 2.5))
-        lengths_s = (0.3, 0.6) if draw < 0.38 else (0.7, 1.8) if draw < 0.9 else (2, 3.5)
-        return simulate_call(random, voice(*lengths_s), surroundings)
+    def __init__(self, seed: int, notes: Annotations, kinds: Sequence[str], surroundings: Surroundings) -> None:
+        self._random, self._notes, self._kinds = np.random.default_rng(seed), notes, kinds
+        self._surroundings = surroundings
+        pairs = zip(notes.clips, notes.is_speech, strict=True)
+        usable = np.where([clip.corpus not in LEFT_OUT and speech.sum() > 20 for clip, speech in pairs], kinds, "")
+        chances = draw_chances(notes.clips, usable.tolist(), _SHARES)
+        self._bounds = {kind: np.cumsum(chances * (usable == kind)) for kind in _SHARES} | {"": np.cumsum(chances)}
 
-    return code_calls(random, map(call, random.random(count)), surroundings, lossy_share=0.16)
+    def _voice(self, low_s: float, high_s: float, kind: str = "") -> Voice:
+        random, bounds = self._random, self._bounds[kind]
+        number = int(bounds.searchsorted(random.random() * bounds[-1]))
+        return _voice(random, self._notes, number, self._kinds[number], random.uniform(low_s, high_s))
+
+    def _on_a_line(self, low_s: float, high_s: float, kind: str = "") -> Call:
+        return simulate_call(self._random, self._voice(low_s, high_s, kind), self._surroundings)
+
+    def _impaired(self) -> Call:
+        """As archives of radio traffic hold them."""
+        random = self._random
+        call = as_recorded(random, self._voice(1, 3.2))
+        samples = unit_level(impair(random, unit_level(call.samples), self._surroundings, severity=1.2).samples)
+        call.truth["near"] = call.truth["music"] = call.truth["pitch_hz"] = np.nan
+        return replace(call, samples=samples * gain(random.uniform(-40, -18)))
+
+    def _doubled(self) -> Call:
+        """A man at double speed is the hardest of the wrong rates, since he sounds like a child."""
+        random, is_wideband = self._random, self._random.random() < 0.75
+        call = as_recorded(random, self._voice(1.5, 4, "male")) if is_wideband else self._on_a_line(1.5, 4, "male")
+        return garbled(soxr.resample(call.samples, 2 * RATE_HZ, RATE_HZ, str(random.choice(["HQ", "MQ", "LQ"]))))
+
+    def draw(self, count: int) -> Iterator[Call]:
+        random, around, voice = self._random, self._surroundings, self._voice
+        scenes = (
+            (0.10, lambda: self._on_a_line(0.25, 0.6)),
+            (0.20, lambda: self._on_a_line(0.7, 1.8)),
+            (0.13, lambda: self._on_a_line(1.8, 3.5)),
+            (0.03, lambda: as_recorded(random, voice(0.7, 2.5))),
+            (0.10, self._impaired),
+            (0.13, lambda: simulate_pauses(random, voice(0.6, 1.6), around)),
+            (0.04, lambda: simulate_call(random, voice(0.7, 1.6), around, other=voice(0.7, 2))),
+            (0.08, lambda: simulate_conversation(random, voice(0.8, 1.8), voice(0.3, 1.6), around)),
+            (0.10, lambda: simulate_nobody(random, around)),
+            (0.05, lambda: simulate_nobody(random, around, voice(1, 2.5))),
+            (0.01, lambda: garbled(at_wrong_rate(random, as_recorded(random, voice(1.5, 3.5)).samples))),
+            (0.03, self._doubled),
+        )
+        calls = (scenes[number][1]() for number in random.choice(len(scenes), count, p=[p for p, _ in scenes]))
+        return code_calls(random, calls, around, lossy_share=0.14)
 
 
 def labelled_calls(

@@ -7,6 +7,7 @@ import pickle
 import subprocess
 from collections import defaultdict
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -17,21 +18,12 @@ import soxr
 
 from rtmeta.core.compiled import Floats
 from rtmeta.core.resample import RATE_HZ
-from rtmeta.data.lines import Surroundings
+from rtmeta.data.lines import LOSSY_CODECS, Surroundings, through_soundfile
 from rtmeta.data.signals import unit_level
 
 WIDE_HZ = 16000
 
-# Encoder options, and the container that carries the result.
-_FFMPEG_CODECS = (
-    ("-c:a libopencore_amrnb -b:a 4750", "amr"),
-    ("-c:a libopencore_amrnb -b:a 12200", "amr"),
-    ("-c:a libspeex -b:a 8k -compression_level 1", "ogg"),
-    ("-c:a libopus -b:a 8k -application voip -compression_level 1", "ogg"),
-    ("-c:a g726 -b:a 16k", "wav"),
-    ("-c:a g726 -b:a 32k", "wav"),
-    ("-c:a libgsm_ms", "wav"),
-)
+_LONGEST_TRACK_S = 120
 
 
 @dataclass(frozen=True)
@@ -66,16 +58,25 @@ class Person:
         return [clip for session in self.sessions for clip in session]
 
 
-def through_ffmpeg(options: str, container: str, samples: Floats) -> Floats:
-    raw, data = ["-f", "f32le", "-ar", str(RATE_HZ), "-ac", "1"], samples.astype("<f4").tobytes()
-    for command in ([*raw, "-i", "-", *options.split(), "-f", container, "-"], ["-i", "-", *raw, "-"]):
-        data = subprocess.run(["ffmpeg", "-v", "error", *command], input=data, capture_output=True, check=True).stdout
+def through_amr(mode: int, samples: Floats) -> Floats:
+    """Mode 0 is 4.75 kbit/s, and 7 is 12.2."""
+    raw, data = f"-t f32 -r {RATE_HZ} -c 1 -", samples.astype("<f4").tobytes()
+    for arguments in f"{raw} -t amr-nb -C {mode} -", f"-t amr-nb - {raw}":
+        data = subprocess.run(["sox", "-D", *arguments.split()], input=data, capture_output=True, check=True).stdout
     return np.resize(np.frombuffer(data, "<f4"), len(samples))
 
 
-def _read(path: Path, rate_hz: int) -> Floats:
-    samples, native_hz = soundfile.read(path, dtype="float32", always_2d=True)
-    return soxr.resample(samples.mean(axis=1), native_hz, rate_hz)
+CODECS = (
+    *LOSSY_CODECS,
+    *(partial(through_amr, mode) for mode in (0, 4, 7)),
+    partial(through_soundfile, "OPUS", level=0.99),
+)
+
+
+def _read(path: Path, rate_hz: int, most_s: int | None = None) -> Floats:
+    with soundfile.SoundFile(path) as file:
+        samples = file.read(most_s * file.samplerate if most_s else -1, "float32", always_2d=True)
+        return soxr.resample(samples.mean(axis=1), file.samplerate, rate_hz)
 
 
 def _by_speaker(pair: tuple[dict[str, str], Clip]) -> tuple[str, ...]:
@@ -88,10 +89,12 @@ class Corpus:
     cache: Path
     sounds: Path | None = None
 
+    def has(self, name: str) -> bool:
+        return (self.cache / f"{name}.pickle").exists()
+
     def cached[Result](self, name: str, make: Callable[[], Result]) -> Result:
-        path = self.cache / f"{name}.pickle"
-        if path.exists():
-            with path.open("rb") as file:
+        if self.has(name):
+            with (self.cache / f"{name}.pickle").open("rb") as file:
                 return pickle.load(file)
         result = make()
         self.store(name, result)
@@ -121,7 +124,8 @@ class Corpus:
             groups = defaultdict(list)
             for row in self.rows(folder, split):
                 groups[row["speaker"] if row["corpus"] == "speech_commands" else row["path"]].append(row)
-            return [load(rows) for rows in groups.values()]
+            with ThreadPoolExecutor(os.cpu_count()) as threads:
+                return list(threads.map(load, groups.values()))
 
         return self.cached(f"{folder}-{split}", make)
 
@@ -142,7 +146,7 @@ class Corpus:
         for path in sorted((self.sounds / "events").rglob("*.*")):
             is_music = path.name.startswith(("loop_", "guit_", "bass_")) or "Instruments" in path.parts
             (music if is_music else events).append(np.pad(_read(path, RATE_HZ), (0, RATE_HZ // 4 * (not is_music))))
-        tracks = [_read(path, RATE_HZ) for path in sorted((self.sounds / "music").rglob("*.ogg"))]
+        tracks = [_read(path, RATE_HZ, _LONGEST_TRACK_S) for path in sorted((self.sounds / "music").rglob("*.ogg"))]
         return events, music + [track for track in tracks if len(track) > 20 * RATE_HZ] * 3
 
     def surroundings(self, split: str) -> Surroundings:
@@ -151,8 +155,8 @@ class Corpus:
         )
         if split == "train" and self.sounds:  # The corpus's own are nearer to what a line carries.
             more_events, more_music = self.cached("more-sounds", self._more_sounds)
-            events, music = events * 4 + more_events, music * 3 + more_music
-        return Surroundings(noises, events, music, rooms, [partial(through_ffmpeg, *codec) for codec in _FFMPEG_CODECS])
+            events, music = events * 5 + more_events, music * 4 + more_music
+        return Surroundings(noises, events, music, rooms, CODECS)
 
 
 def recipe_parser(description: str | None) -> argparse.ArgumentParser:

@@ -1,7 +1,9 @@
 """Train gender.onnx, the default model with all its heads. Run it again to take up an interrupted run."""
 
+import multiprocessing
+import os
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from pathlib import Path
@@ -11,9 +13,8 @@ import torch
 
 from rtmeta.core.model import Model
 from rtmeta.core.spec import Head, ModelSpec, Stopping
-from rtmeta.data.simulator import CALLER, NOBODY, Call
 from rtmeta.engine import Engine
-from rtmeta.training.batches import batches
+from rtmeta.training.batches import Dataset
 from rtmeta.training.calibrate import calibrate
 from rtmeta.training.examples import Examples, front_end, hear_calls
 from rtmeta.training.export import export, with_spec
@@ -21,9 +22,10 @@ from rtmeta.training.fit import Schedule, fit, sample_calls, sample_rows
 from rtmeta.training.losses import TRAINED_CALIBRATION, Target
 from rtmeta.training.network import TRUNK_FEATURES, TRUNK_SAMPLING, Trunk
 from tools.recipes import targets
-from tools.recipes.annotations import NATURAL, SPEEDS, Annotations, annotate
-from tools.recipes.calls import LEFT_OUT, doubled_calls, labelled_calls, nobodys_calls, pausing_calls, training_calls
+from tools.recipes.annotations import NATURAL, SPEEDS, Annotations, annotate, teacher_embeddings
+from tools.recipes.calls import LEFT_OUT, TrainingCalls, labelled_calls
 from tools.recipes.corpus import Corpus, recipe_parser
+from tools.recipes.teachers import DEVICE
 
 GENDER = Head(
     "gender",
@@ -44,114 +46,103 @@ AGE = Head(
     calibration=TRAINED_CALIBRATION,
     stopping=Stopping(min_confidence=0.9, min_speech_s=0.6),
 )
-SPEECH, MUSIC, NEAR = (Head(name, "probability", 6 + n, 1) for n, name in enumerate(("speech", "music", "near")))
-PITCH, SPEAKER = Head("pitch", "pitch", 9, 49), Head("speaker", "embedding", 58, 64)
-SPEC = ModelSpec(TRUNK_FEATURES, TRUNK_SAMPLING, (GENDER, AGE, SPEECH, MUSIC, NEAR, PITCH, SPEAKER))
+SPEECH, MUSIC, NEAR, OVERLAP = (
+    Head(name, "probability", 6 + number, 1) for number, name in enumerate(("speech", "music", "near", "overlap"))
+)
+DELAYED_SPEECH = replace(SPEECH, column=10, delay_rows=2)
+PITCH, SPEAKER = Head("pitch", "pitch", 11, 49, delay_rows=1), Head("speaker", "embedding", 60, 96)
+HEADS = GENDER, AGE, SPEECH, MUSIC, NEAR, OVERLAP, DELAYED_SPEECH, PITCH, SPEAKER
+SPEC = ModelSpec(TRUNK_FEATURES, TRUNK_SAMPLING, HEADS)
 
-CALLS_PER_SHARD, SHARDS, NOBODY_SHARDS, PAUSE_SHARDS = 20_000, range(15), range(100, 103), range(200, 204)
-PRETRAINING = Schedule(24_000, 128, 2.5e-3, final_rate_share=0.5, muon=True, bfloat16=True)
-FINISHING = Schedule(21_000, 128, 1.1e-3, final_rate_share=0.01, averaged_share=1, muon=True, bfloat16=True)
-SPEECH_BIAS = -0.6  # Chosen on `dev`: the calls that it is fitted on hold more speech than real ones.
+WIDTHS, TAPS = (320, 256), (3, 7, 11, 17)
+SCHEDULE = Schedule(60_000, 512, 2.5e-3, final_rate_share=0.02, averaged_share=0.3, muon=True)
+CALLS_PER_SHARD, STEPS_PER_SHARD = 8300, 200
+BIASES = {SPEECH: -0.6, DELAYED_SPEECH: -0.6}  # Chosen on `dev`: the calls fitted on hold more speech than real ones.
 MAX_MEDIAN_WAIT_S = 0.38  # on the calibration calls, whose lines are worse than a plain telephone's
 
 
 @dataclass
 class Recipe:
     corpus: Corpus
+    schedule: Schedule = SCHEDULE
 
     @cached_property
     def notes(self) -> Annotations:
         return annotate(self.corpus)
 
-    def female(self) -> np.ndarray:
-        return self.corpus.cached("female", lambda: targets.female(self.notes))
+    @cached_property
+    def labels(self) -> targets.Labels:
+        clips = self.notes.clips
+        return self.corpus.cached(
+            "labels", lambda: targets.labels(clips, teacher_embeddings(self.corpus, self.notes), SPEAKER.size)
+        )
 
-    def _heard(self, name: str, seed: int, draw_calls: Callable[..., Iterator[Call]]) -> Examples:
+    def targets(self) -> dict[Head, Target]:
+        labels, ones = self.labels, np.ones(len(self.notes.clips), np.float32)
+        # Voices at other speeds crowd the border between the labels as real ones do not, so they count for less.
+        by_speed = np.outer(np.exp(-np.square(np.log(SPEEDS) / 0.12)), ones)
+
+        def by_source(values: np.ndarray) -> np.ndarray:
+            """A voice at another pitch keeps its labels."""
+            return np.concatenate([*values, *values], dtype=np.float32)
+
+        def both_labels(first: np.ndarray) -> np.ndarray:
+            return by_source(np.stack([first, 1 - first], -1))
+
+        by_pitch = np.repeat(np.float32([1, 0.15]), by_speed.size)
+        speakers = np.tile(targets.voice_numbers(self.notes.clips), 2)
+        return {
+            GENDER: Target(1.5, both_labels(labels.female), by_source(by_speed)),
+            AGE: Target(0.3, both_labels(labels.child), by_source(np.tile(labels.child_weights, (len(SPEEDS), 1)))),
+            SPEECH: Target(1.2),
+            DELAYED_SPEECH: Target(1.5),
+            MUSIC: Target(0.25),
+            NEAR: Target(0.5),
+            OVERLAP: Target(1),
+            PITCH: Target(0.15),
+            SPEAKER: Target(1, by_source(labels.embeddings), by_pitch, speakers, imitation=0.3),
+        }
+
+    def shard(self, seed: int) -> Examples:
         def make() -> Examples:
             kinds = [
                 "child" if clip.age_group == "child" else clip.gender or ("female" if female > 0.5 else "male")
-                for clip, female in zip(self.notes.clips, self.female()[NATURAL], strict=True)
+                for clip, female in zip(self.notes.clips, self.labels.female[NATURAL], strict=True)
             ]
-            random, surroundings = np.random.default_rng(seed), self.corpus.surroundings("train")
-            calls = draw_calls(random, self.notes, kinds, CALLS_PER_SHARD, surroundings)
+            calls = TrainingCalls(seed, self.notes, kinds, self.corpus.surroundings("train")).draw(CALLS_PER_SHARD)
             return hear_calls(calls, front_end(SPEC.features, SPEC.sampling))
 
-        return self.corpus.cached(f"{name}-{seed}", make)
+        return self.corpus.cached(f"shard-{seed}", make)
 
-    def shard(self, number: int) -> Examples:
-        return self._heard("shard", number, training_calls)
+    def _simulate(self, seeds: range) -> None:
+        for seed in seeds:
+            if not self.corpus.has(f"shard-{seed}"):
+                self.shard(seed)
 
-    def pauses(self, number: int) -> Examples:
-        return self._heard("pauses", number, pausing_calls)
+    def start_simulating(self, seeds: range, workers: int) -> None:
+        """Forked, so that they share the decoded corpus."""
+        _ = self.labels, self.corpus.surroundings("train")
+        for first in range(workers):
+            multiprocessing.get_context("fork").Process(
+                target=self._simulate, args=(seeds[first::workers],), daemon=True
+            ).start()
 
-    def doubled(self) -> Examples:
-        return self._heard("doubled", 300, doubled_calls)
-
-    def nobody(self, number: int) -> Examples:
-        return self._heard("nobody", number, nobodys_calls)
-
-    def targets(self, other_speeds: float) -> dict[Head, Target]:
-        """Voices at other speeds crowd the border between the labels as real ones do not, so they count for less."""
-        female, speakers = self.female().ravel(), targets.speaker_numbers(self.notes.clips)
-        child, child_weights = targets.child(self.notes)
-        weights = np.repeat(np.where(np.equal(SPEEDS, 1), 1, other_speeds).astype(np.float32), len(speakers))
-        voices = np.add.outer(np.arange(len(SPEEDS)) * (speakers.max() + 1), speakers).ravel()
-        return {
-            GENDER: Target(1, np.stack([female, 1 - female], 1), weights),
-            AGE: Target(0.3, np.stack([child.ravel(), 1 - child.ravel()], 1), np.tile(child_weights, len(SPEEDS))),
-            SPEECH: Target(1),
-            MUSIC: Target(0.25),
-            NEAR: Target(0.4),
-            PITCH: Target(0.08),
-            SPEAKER: Target(0.4, targets.embeddings(self.notes, SPEAKER.size), speakers=voices),
-        }
-
-    def shards(self, numbers: Sequence[int]) -> Iterator[Examples]:
-        random, shard = np.random.default_rng(0), cache(self.shard)
+    def datasets(self, seeds: range) -> Iterator[Dataset]:
+        """Simulating is slower than fitting, so each pass takes one of the shards that are ready by then."""
+        random, load = np.random.default_rng(0), cache(lambda seed: Dataset(self.shard(seed), DEVICE))
         while True:
-            yield from map(shard, random.permutation(numbers).tolist())
+            ready = [seed for seed in seeds if self.corpus.has(f"shard-{seed}")] or [seeds[0]]
+            yield from map(load, random.permutation(ready)[:20].tolist())
 
-    def network(self, weights: dict | None = None) -> Trunk:
-        torch.manual_seed(0)
-        network = Trunk(self.shard(0).features.shape[1], SPEAKER.columns.stop)
+    def weights(self) -> dict:
+        seeds = range(self.schedule.steps // STEPS_PER_SHARD + 1)
+        self.start_simulating(seeds[1:], max(1, os.cpu_count() - 2))
+        torch.manual_seed(self.schedule.seed)
+        network = Trunk(self.shard(0).features.shape[1], SPEAKER.columns.stop, WIDTHS, TAPS)
         network.standardise(sample_rows(self.shard(0)))
-        network.load_state_dict(weights or network.state_dict())
-        return network
-
-    def pretrained(self) -> dict:
-        def make() -> dict:
-            network, checkpoint = self.network(), self.corpus.cache / "pretraining.pt"
-            fit(network, self.shards(SHARDS), self.targets(0.6), PRETRAINING, Progress(), checkpoint)
-            return network.state_dict()
-
-        return self.corpus.cached("pretrained", make)
-
-    def finished(self) -> dict:
-        """With long pauses, more of what the first stage took for speech, and more weight on natural speeds."""
-
-        def make() -> dict:
-            network, random = self.network(self.pretrained()), np.random.default_rng(0)
-            hard = Examples.join([mistaken_for_speech(network, self.nobody(number)) for number in NOBODY_SHARDS])
-            doubled = self.doubled()
-            pauses = Examples.join([without_lean_on_whispers(self.pauses(number)) for number in PAUSE_SHARDS])
-
-            def some(examples: Examples, share_of_shard: float) -> Examples:
-                count = len(examples.lengths)
-                return examples.select(random.random(count) < share_of_shard * CALLS_PER_SHARD / count)
-
-            examples = (
-                Examples.join(
-                    [without_lean_on_whispers(shard), some(pauses, 0.2), some(hard, 0.08), some(doubled, 0.06)]
-                )
-                for shard in self.shards(SHARDS)
-            )
-            wanted = self.targets(0.25)
-            for head, importance in {GENDER: 1.7, SPEECH: 2.5, NEAR: 0.6, PITCH: 0.15, SPEAKER: 0.5}.items():
-                wanted[head].importance = importance
-            fit(network, examples, wanted, FINISHING, Progress(), self.corpus.cache / "finishing.pt")
-            return network.state_dict()
-
-        return self.corpus.cached("finished", make)
+        schedule, checkpoint = replace(self.schedule, bfloat16=DEVICE.type == "cuda"), self.corpus.cache / "fitting.pt"
+        fit(network.to(DEVICE), self.datasets(seeds), self.targets(), schedule, Progress(), checkpoint)
+        return network.cpu().state_dict()
 
     def calibrated(self, model: Model) -> Model:
         """Gender on the corpora left out and on `dev`, half and half. Only `dev` has children."""
@@ -165,44 +156,37 @@ class Recipe:
         return with_spec(model, replace(SPEC, heads=(gender, age, *SPEC.heads[2:])))
 
     def train(self) -> Model:
-        network = self.network(self.finished())
-        network.state_dict()["output.bias"][SPEECH.column] += SPEECH_BIAS
+        weights = self.corpus.cached("weights", self.weights)
+        for head, bias in BIASES.items():
+            weights["output.bias"][head.column] += bias
+        network = Trunk(len(weights["mean"]), SPEAKER.columns.stop, WIDTHS, TAPS)
+        network.load_state_dict(weights)
         return self.calibrated(export(network, SPEC, sample_calls(self.shard(0))))
-
-
-@torch.no_grad()
-def mistaken_for_speech(network: Trunk, sounds: Examples) -> Examples:
-    """Most sounds are easy to pass over, so the few that are not hardly count until they are picked out."""
-    numbers, passed = np.arange(len(sounds.lengths)), np.zeros(len(sounds.lengths))
-    for batch in batches(replace(sounds, sources=numbers), np.random.default_rng(0), 128):
-        with torch.autocast("cpu", torch.bfloat16):
-            passed[batch.sources] = ((network(batch.features)[..., SPEECH.column] > 0) & batch.is_real).sum(1)
-    return sounds.select(passed >= 3)
-
-
-def without_lean_on_whispers(examples: Examples) -> Examples:
-    """Ours are simulated, so what could be learned of their gender might not hold for real ones."""
-    starts, is_caller = np.cumsum(examples.lengths) - examples.lengths, examples.truth["talker"] == CALLER
-    is_unvoiced = ~np.logical_or.reduceat(is_caller & (examples.truth["pitch_hz"] > 0), starts)
-    return replace(examples, sources=np.where(is_unvoiced[:, None] & [True, False], NOBODY, examples.sources))
 
 
 class Progress:
     """Prints each head's mean loss now and then."""
 
-    def __init__(self, every: int = 250) -> None:
+    def __init__(self, every: int = 1000) -> None:
         self._every, self._sums = every, Counter()
 
     def __call__(self, step: int, losses: dict[Head, torch.Tensor]) -> None:
-        self._sums.update({head.name: loss.item() / self._every for head, loss in losses.items()})
+        self._sums.update({head: loss.detach() for head, loss in losses.items()})
         if step % self._every == 0:
-            print(step, *(f"{name} {loss:.3f}" for name, loss in self._sums.items()), sep="  ", flush=True)
+            print(
+                step,
+                *(f"{head.name} {loss / self._every:.3f}" for head, loss in self._sums.items()),
+                sep="  ",
+                flush=True,
+            )
             self._sums.clear()
 
 
 if __name__ == "__main__":
     parser = recipe_parser(__doc__)
     parser.add_argument("--out", type=Path, default=Path("models/gender.onnx"))
+    parser.add_argument("--steps", type=int, default=SCHEDULE.steps, help="fewer suit a machine with no GPU")
     args = parser.parse_args()
     torch.set_num_threads(1)
-    args.out.write_bytes(Recipe(Corpus(args.data, args.cache, args.sounds)).train().onnx_bytes)
+    recipe = Recipe(Corpus(args.data, args.cache, args.sounds), replace(SCHEDULE, steps=args.steps))
+    args.out.write_bytes(recipe.train().onnx_bytes)

@@ -2,21 +2,24 @@
 
 import importlib.util
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import librosa
 import numpy as np
 import parselmouth
 import soxr
 import torch
 from torch import Tensor
 from torch.nn import functional
+from transformers import WhisperModel
+from transformers.audio_utils import mel_filter_bank
 
 from rtmeta.core.compiled import Floats
 from rtmeta.core.model import open_session
 from tools.recipes.corpus import WIDE_HZ
 
 Encoder = Callable[[Tensor], Tensor]
+DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 _WHISPER_LAYERS = 4  # Later layers keep the words and lose the voice.
 _SILERO_HOP, _SILERO_CONTEXT = 512, 64
 
@@ -27,14 +30,16 @@ def _package_folder(name: str) -> Path:
 
 
 def _mel_power(audio: Tensor, bands: int) -> Tensor:
-    filters = torch.from_numpy(librosa.filters.mel(sr=WIDE_HZ, n_fft=400, n_mels=bands))
-    return filters @ torch.stft(audio, 400, 160, window=torch.hann_window(400), return_complex=True).abs().square()
+    filters = torch.from_numpy(mel_filter_bank(201, bands, 0, WIDE_HZ / 2, WIDE_HZ, "slaney", "slaney").T).to(audio)
+    spectra = torch.stft(audio, 400, 160, window=torch.hann_window(400).to(audio), return_complex=True)
+    return filters @ spectra.abs().square()
 
 
 def resemblyzer() -> Encoder:
     """Resemblyzer's weights, run on whole batches; its own code takes one clip at a time."""
-    weights = torch.load(_package_folder("resemblyzer") / "pretrained.pt", map_location="cpu")["model_state"]
-    lstm = torch.nn.LSTM(40, 256, 3, batch_first=True)
+    # The installed package's own file is in a format that PyTorch reads only as a full pickle.
+    weights = torch.load(_package_folder("resemblyzer") / "pretrained.pt", DEVICE, weights_only=False)["model_state"]
+    lstm = torch.nn.LSTM(40, 256, 3, batch_first=True, device=DEVICE)
     lstm.load_state_dict({name: weights[f"lstm.{name}"] for name in lstm.state_dict()})
 
     def encode(audio: Tensor) -> Tensor:
@@ -47,18 +52,16 @@ def resemblyzer() -> Encoder:
 
 def whisper() -> Encoder:
     """The early layers of Whisper small's encoder, without its padding to 30 s."""
-    from transformers import WhisperModel
-
-    encoder = WhisperModel.from_pretrained("openai/whisper-small").encoder.bfloat16().eval()
+    encoder = WhisperModel.from_pretrained("openai/whisper-small").encoder.to(DEVICE, torch.float32).eval()
 
     def encode(audio: Tensor) -> Tensor:
         mel = _mel_power(audio, 80)[..., :-1].clamp(min=1e-10).log10()
         mel = (torch.maximum(mel, mel.amax((1, 2), keepdim=True) - 8) + 4) / 4
-        hidden = functional.gelu(encoder.conv2(functional.gelu(encoder.conv1(mel.bfloat16())))).transpose(1, 2)
+        hidden = functional.gelu(encoder.conv2(functional.gelu(encoder.conv1(mel)))).transpose(1, 2)
         hidden = hidden + encoder.embed_positions.weight[: hidden.shape[1]]
         for layer in encoder.layers[:_WHISPER_LAYERS]:
             hidden = layer(hidden, None)
-        return torch.cat([hidden.float().mean(1), hidden.float().std(1)], 1)
+        return torch.cat([hidden.mean(1), hidden.std(1)], 1)
 
     return encode
 
@@ -72,8 +75,10 @@ def describe(encode: Encoder, voices: Sequence[Floats], speed: float = 1.0, seco
         samples = np.resize(samples[max(0, len(samples) - size) // 2 :], size)
         return samples * (0.04 / (samples.std() + 1e-9))
 
-    groups = (voices[start : start + 32] for start in range(0, len(voices), 32))
-    return np.concatenate([encode(torch.from_numpy(np.stack(list(map(middle, group))))).numpy() for group in groups])
+    groups = (voices[start : start + 128] for start in range(0, len(voices), 128))
+    with ThreadPoolExecutor() as threads:
+        batches = (torch.from_numpy(np.stack(list(threads.map(middle, group)))).to(DEVICE) for group in groups)
+        return np.concatenate([encode(batch).cpu().numpy() for batch in batches])
 
 
 def silero(voices: Sequence[Floats]) -> list[Floats]:
