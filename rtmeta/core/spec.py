@@ -63,7 +63,7 @@ class Head:
     calibration: Calibration = Calibration()
     stopping: Stopping = Stopping()
     delay_rows: int = 0
-    """It describes the row this many before. In whole recordings it replaces a prompter head of the same name."""
+    """It describes the row this many before. `Engine.frames` reads it in place of a less delayed one of its name."""
 
     def __post_init__(self) -> None:
         labels, stopping = self.labels, self.stopping

@@ -18,6 +18,7 @@ from rtmeta.output import printable
 from rtmeta.tasks.classifier import Classifier, share_passes
 from rtmeta.tasks.decision import choose_label, decide
 from rtmeta.tasks.levels import RecordingEvidence
+from rtmeta.tasks.lookahead import LookAhead
 from rtmeta.tasks.segments import Segment, same_timeline
 from rtmeta.tasks.timeline import Segmenter
 
@@ -82,10 +83,11 @@ def main_channel(labels: Sequence[str], speech_s: Sequence[float]) -> int:
 
 def frame_batches(classifier: Classifier, recording: Recording, channel: int | None) -> Iterator[tuple[int, Frames]]:
     runners = {number: classifier.runner(recording.sample_rate) for number in recording.select(channel)}
+    aligners = {number: LookAhead(runner.pull()) for number, runner in runners.items()}
     for block in recording.blocks:
         for number, runner in runners.items():
-            yield from zip(repeat(number), runner.batches(block[:, number]))
-    yield from ((number, runner.pull()) for number, runner in runners.items() if not runner.samples_heard)
+            yield from zip(repeat(number), map(aligners[number].push, runner.batches(block[:, number])))
+    yield from ((number, aligner.finish()) for number, aligner in aligners.items())
 
 
 def main_frames(classifier: Classifier, recording: Recording, channel: int | None) -> Frames:

@@ -47,7 +47,7 @@ def sample_calls(examples: Examples, count: int = 400, rows: int = 64) -> Tensor
     return torch.from_numpy(examples.features.take(starts[:, None] + np.arange(rows), axis=0, mode="wrap")).float()
 
 
-def _randomly_equalised(features: Tensor) -> Tensor:
+def randomly_equalised(features: Tensor) -> Tensor:
     """Another smooth frequency response on every pass, so that no call's line can be learned by heart."""
     with features.device:
         ripples = torch.cos(torch.linspace(0, torch.pi, ROOT_BINS) * torch.arange(7)[:, None])
@@ -123,7 +123,7 @@ def fit(
 
     def loss_of(batch: Batch) -> Tensor:
         nonlocal losses
-        features = _randomly_equalised(batch.features) if isinstance(network, Trunk) else batch.features.float()
+        features = randomly_equalised(batch.features) if isinstance(network, Trunk) else batch.features.float()
         with torch.autocast(device.type, torch.bfloat16, enabled=schedule.bfloat16):
             logits = network(features)
         losses = objective(logits, batch)

@@ -144,12 +144,15 @@ class Objective(nn.Module):
     def forward(self, logits: Tensor, batch: Batch) -> dict[Head, Tensor]:
         parts = dict(zip(self.heads, logits.float().split_with_sizes([h.size for h in self.heads], -1), strict=True))
         is_speech = (batch.talker != SILENT).float()
-        gates = (head for head in parts if (head.name, head.kind, head.delay_rows) == ("speech", "probability", 0))
+        gates = [head for head in parts if (head.name, head.kind, head.delay_rows) == ("speech", "probability", 0)]
         speech = next((torch.sigmoid(parts[head][..., 0]).detach() for head in gates), is_speech)
         truths = batch.truth | {"speech": is_speech.where(batch.is_real, torch.nan)}
         losses = {}
         for head, part in parts.items():
-            if head.kind == "probability":
+            if head in gates:  # A start is what callers wait on.
+                is_start = (is_speech > 0) & (_delayed(is_speech, 2) == 0)
+                losses[head] = _binary(part[..., 0], truths["speech"], 1.0 + is_start)
+            elif head.kind == "probability":
                 losses[head] = _binary(part[..., 0], _delayed(truths[head.name], head.delay_rows))
             elif head.kind == "pitch":
                 losses[head] = _pitch(part, _delayed(truths["pitch_hz"], head.delay_rows))

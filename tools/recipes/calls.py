@@ -127,12 +127,13 @@ class TrainingCalls:
     def draw(self, count: int) -> Iterator[Call]:
         random, around, voice = self._random, self._surroundings, self._voice
         scenes = (
-            (0.10, lambda: self._on_a_line(0.25, 0.6)),
+            (0.07, lambda: self._on_a_line(0.25, 0.6)),
+            (0.05, lambda: simulate_pauses(random, voice(0.2, 0.5), around)),
             (0.20, lambda: self._on_a_line(0.7, 1.8)),
             (0.13, lambda: self._on_a_line(1.8, 3.5)),
             (0.03, lambda: as_recorded(random, voice(0.7, 2.5))),
             (0.10, self._impaired),
-            (0.13, lambda: simulate_pauses(random, voice(0.6, 1.6), around)),
+            (0.11, lambda: simulate_pauses(random, voice(0.6, 1.6), around)),
             (0.04, lambda: simulate_call(random, voice(0.7, 1.6), around, other=voice(0.7, 2))),
             (0.08, lambda: simulate_conversation(random, voice(0.8, 1.8), voice(0.3, 1.6), around)),
             (0.10, lambda: simulate_nobody(random, around)),

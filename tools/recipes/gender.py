@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
+from itertools import cycle
 from pathlib import Path
 
 import numpy as np
@@ -34,7 +35,7 @@ GENDER = Head(
     3,
     ("female", "male"),
     calibration=TRAINED_CALIBRATION,
-    stopping=Stopping(min_confidence=0.92, min_speech_s=0.24, check_every_s=0.1),
+    stopping=Stopping(min_confidence=0.85, early_odds=5, min_speech_s=0.24, check_every_s=0.1),
 )
 # A child is told from a woman more slowly than a woman from a man.
 AGE = Head(
@@ -54,7 +55,9 @@ PITCH, SPEAKER = Head("pitch", "pitch", 11, 49, delay_rows=1), Head("speaker", "
 HEADS = GENDER, AGE, SPEECH, MUSIC, NEAR, OVERLAP, DELAYED_SPEECH, PITCH, SPEAKER
 SPEC = ModelSpec(TRUNK_FEATURES, TRUNK_SAMPLING, HEADS)
 
-WIDTHS, TAPS = (320, 256), (3, 7, 11, 17)
+SAMPLINGS = [SPEC.sampling] * 8 + [replace(SPEC.sampling, rate=SPEC.sampling.rate / 2)]
+"""In turn. A long recording need not have every row heard."""
+WIDTHS, TAPS = (288, 224), (3, 7, 11, 17)
 SCHEDULE = Schedule(60_000, 512, 2.5e-3, final_rate_share=0.02, averaged_share=0.3, muon=True)
 CALLS_PER_SHARD, STEPS_PER_SHARD = 8300, 200
 BIASES = {SPEECH: -0.6, DELAYED_SPEECH: -0.6}  # Chosen on `dev`: the calls fitted on hold more speech than real ones.
@@ -110,7 +113,8 @@ class Recipe:
                 for clip, female in zip(self.notes.clips, self.labels.female[NATURAL], strict=True)
             ]
             calls = TrainingCalls(seed, self.notes, kinds, self.corpus.surroundings("train")).draw(CALLS_PER_SHARD)
-            return hear_calls(calls, front_end(SPEC.features, SPEC.sampling))
+            listeners = cycle([front_end(SPEC.features, sampling) for sampling in SAMPLINGS])
+            return hear_calls(calls, lambda call: next(listeners)(call))
 
         return self.corpus.cached(f"shard-{seed}", make)
 

@@ -43,7 +43,7 @@ def _teacher_logits(clips: list[Clip], views: list[Floats]) -> Floats:
     for view in views:
         for fit, judged in GroupKFold(5).split(is_female, groups=speaker_numbers(clips)):
             fit = fit[is_fit[fit]]
-            head = LogisticRegression(C=0.01, class_weight="balanced", max_iter=200)
+            head = LogisticRegression(alpha=100, class_weight="balanced", max_iter=200)
             head.fit(view[NATURAL, fit], is_female[fit])
             logits[:, judged] += (view[:, judged] @ head.coef_[0] + head.intercept_) / 2
     return logits
