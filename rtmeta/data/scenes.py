@@ -10,16 +10,17 @@ from rtmeta.core.compiled import Floats
 from rtmeta.core.resample import RATE_HZ
 from rtmeta.data.conditions import PHONE_LEVEL_DB, by_phone
 from rtmeta.data.lines import Surroundings, add_room, transmit
-from rtmeta.data.signals import coloured_noise, gain, unit_level
+from rtmeta.data.signals import coloured_noise, gain, line_signal, unit_level
 
 ECHO_ONLY = "echo-only"
 WITH_OTHER_VOICE = ("faint-echo", "loud-echo", ECHO_ONLY, "television")
-SCENES = ("word", "speakerphone", *WITH_OTHER_VOICE)
+SCENES = ("word", "speakerphone", "tones", *WITH_OTHER_VOICE)
 
 # Levels are in dB against the caller's. Each pair is a range to draw from.
 _FAINT_ECHO_DB, _LOUD_ECHO_DB, _TELEVISION_DB, _HISS_DB = (-38, -24), (-20, -2), (-28, -14), -46
 _ECHO_DELAY_S, _PROMPT_S, _WORD_S = (0.02, 0.45), (2.5, 5), (0.3, 0.5)
 _SPEAKERPHONE_DIRECT_DB, _ECHO_DIRECT_DB, _TELEVISION_DIRECT_DB = (0, 10), (5, 25), (-10, -2)
+_TONES_S, _TONES_DB = (1, 3), (0, 12)
 _LONGEST_ANSWER_S, _PAUSE_AFTER_S, _FADE_S = 6, 2, 0.04
 _ROOMS = Surroundings()
 
@@ -33,7 +34,8 @@ class Scene:
     """The sample at which the caller starts to speak, if ever."""
     prompt: Floats | None = None
     """What is played to the caller from the start, where the stream is told."""
-    has_other_voice: bool = False
+    has_other_sound: bool = False
+    """Whether it starts with something that could pass for the caller."""
 
 
 def _count(seconds: float) -> int:
@@ -59,11 +61,15 @@ def _in_room(random: Generator, samples: Floats, direct_db: tuple[float, float])
     return add_room(random, np.pad(samples, (0, RATE_HZ // 2)), _ROOMS, random.uniform(*direct_db))
 
 
-def stage(scene: str, speech: Floats, other_voices: Sequence[Floats], random: Generator) -> Scene:
+def make_scene(scene: str, speech: Floats, other_voices: Sequence[Floats], random: Generator) -> Scene:
     """`speech` and `other_voices` start where the speaking does. The latter serve as prompts and as television."""
     caller = _cut(speech, random.uniform(*_WORD_S) if scene == "word" else _LONGEST_ANSWER_S)
     if scene == "speakerphone":
         caller = _in_room(random, caller, _SPEAKERPHONE_DIRECT_DB)
+    if scene == "tones":
+        signal = line_signal(random, _count(random.uniform(*_TONES_S))) * gain(random.uniform(*_TONES_DB))
+        onset = len(signal) + _count(random.uniform(0, 0.5))
+        return Scene(_mixed(random, (0, signal), (onset, caller)), onset, has_other_sound=True)
     if scene not in WITH_OTHER_VOICE:
         onset = _count(random.uniform(0.3, 1))
         return Scene(_mixed(random, (onset, caller)), onset)
@@ -72,7 +78,7 @@ def stage(scene: str, speech: Floats, other_voices: Sequence[Floats], random: Ge
         onset = _count(random.uniform(1, 3))
         distant = _in_room(random, np.resize(other, onset + len(caller)), _TELEVISION_DIRECT_DB)
         distant *= gain(random.uniform(*_TELEVISION_DB))
-        return Scene(_mixed(random, (0, distant), (onset, caller)), onset, has_other_voice=True)
+        return Scene(_mixed(random, (0, distant), (onset, caller)), onset, has_other_sound=True)
     prompt_s = random.uniform(*_PROMPT_S)
     prompt = _cut(np.resize(other, _count(prompt_s)), prompt_s)
     is_loud = scene == "loud-echo" or (scene == ECHO_ONLY and random.random() < 0.5)

@@ -33,6 +33,7 @@ def to_html(evaluation: Evaluation) -> str:
     parts.append(page.side_by_side(panel(partial(draw, reports=reports)) for draw in CURVES))
     for report in reports:
         parts += [page.element("h2", summary.name_of(report)), *map(_table, summary.group_tables(report))]
-        parts += [_table(summary.settings_table(report), _ADVICE)]
+        if report.by_setting:
+            parts.append(_table(summary.settings_table(report), _ADVICE))
         parts += [page.side_by_side(map(_table, summary.curve_tables(report))), _table(summary.confusion_table(report))]
     return page.document(f"rtmeta on {evaluation.manifest}", parts)

@@ -49,7 +49,7 @@ def draw_calibration(axes: Axes, reports: Sequence[Report]) -> None:
 def draw_settings(axes: Axes, reports: Sequence[Report]) -> None:
     """What each confidence trades, at the longest deadline."""
     for report in reports:
-        deadline_s = max(at.max_speech_s for at in report.by_setting)
+        deadline_s = max((at.max_speech_s for at in report.by_setting), default=None)
         settings = [at for at in report.by_setting if at.max_speech_s == deadline_s]
         unknown = [100 * at.live.unknown.value for at in settings]
         draw_rates(axes, name_of(report), unknown, [at.live.wrong for at in settings])

@@ -13,7 +13,7 @@ import rtmeta
 from rtmeta.data.conditions import in_condition
 from rtmeta.data.manifest import read_manifest
 from rtmeta.data.recordings import load_noises, load_voice, voice_onset
-from rtmeta.data.scenes import SCENES, stage
+from rtmeta.data.scenes import SCENES, make_scene
 from rtmeta.training.evaluation import evaluate
 from tests.training.support import write_table
 
@@ -134,7 +134,7 @@ def test_a_label_before_the_caller_speaks_is_wrong_even_if_it_is_the_caller_s(tm
 )
 def test_the_other_voice_comes_first_at_its_stated_level(scene, low_db, high_db, seed):
     steady = np.random.default_rng(seed).standard_normal(48000).astype(np.float32)
-    call = stage(scene, steady, [steady[::-1]], np.random.default_rng(seed))
+    call = make_scene(scene, steady, [steady[::-1]], np.random.default_rng(seed))
     before, caller = call.samples[4000 : min(call.onset, 20000)], call.samples[call.onset :][:40000]
     assert low_db - 3 < 20 * np.log10(before.std() / caller.std()) < high_db + 3
     assert (call.prompt is not None) == (scene == "loud-echo")
@@ -232,3 +232,11 @@ def test_a_recording_that_is_quiet_all_through_is_answered_and_counted(tmp_path,
     evaluation = evaluate(write_table(tmp_path / "m.csv", [{"path": f"{x}.wav", "gender": x} for x in voices]))
     assert evaluation.reports[0].confusion == {label: {label: 1} for label in voices}
     assert any(note.startswith("Recordings amplified for being quiet all through: 1.") for note in evaluation.notes)
+
+
+def test_leaving_the_sweep_out_changes_no_other_figure(two_speakers):
+    from rtmeta.training.page import to_html
+
+    full, quick = (evaluate(two_speakers, conditions=["phone", "television"], sweep=each) for each in (True, False))
+    assert quick.reports == [replace(report, by_setting=[], by_sampling_rate=[]) for report in full.reports]
+    assert "television" in to_html(quick)

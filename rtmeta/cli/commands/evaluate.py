@@ -16,8 +16,8 @@ from rtmeta.output import atomic_write
 from rtmeta.overwriting import Kind
 
 _CONDITION_HELP = (
-    "recorded (the default), phone or noisy; or a scene: word, speakerphone, faint-echo, loud-echo, echo-only or "
-    "television. Repeat it for several."
+    "recorded (the default), phone or noisy; or a scene: word, speakerphone, tones, faint-echo, loud-echo, "
+    "echo-only or television. Repeat it for several."
 )
 
 

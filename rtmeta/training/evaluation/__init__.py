@@ -21,7 +21,7 @@ from rtmeta.engine import Engine
 from rtmeta.training.evaluation.material import Material, load_other_voices
 from rtmeta.training.evaluation.ordering import BLANK
 from rtmeta.training.evaluation.scoring import Report, summarise
-from rtmeta.training.evaluation.trials import Examiner, Trial
+from rtmeta.training.evaluation.trials import Trial, TrialRunner
 
 FORMAT_VERSION = 1
 ModelSource = str | os.PathLike[str] | Engine
@@ -118,6 +118,7 @@ def evaluate(
     channel: int | None = None,
     min_confidence: float | None = None,
     max_speech_s: float = DEFAULT_MAX_SPEECH_S,
+    sweep: bool = True,
     on_progress: OnProgress = lambda stage, done, total: None,
 ) -> Evaluation:
     """Play each recording to each model in each condition. All models hear the same samples.
@@ -127,35 +128,37 @@ def evaluate(
     `"age:18,40"` for bands. `split` is `test` where the manifest has one, unless it is another or `"all"`. `where`
     keeps the rows with given values, as in `{"language": ["de", "fr"]}`. `conditions` are among `recorded`, `phone`
     and `noisy`, whose noise comes from the files and folders in `noise` or else is synthetic; or among the scenes
-    `word`, `speakerphone`, `faint-echo`, `loud-echo`, `echo-only` and `television`, whose prompts and television come
-    from `other_voices` or else from the manifest's other speakers.
+    `word`, `speakerphone`, `tones`, `faint-echo`, `loud-echo`, `echo-only` and `television`, whose prompts and
+    television come from `other_voices` or else from the manifest's other speakers. Without `sweep`, no other
+    settings or sampling rates are tried, which is several times as quick.
     """
     conditions = list(dict.fromkeys([conditions] if isinstance(conditions, str) else conditions))
     if not conditions or not set(conditions) <= {*CONDITIONS, *SCENES}:
         raise OptionError(f"the conditions are {', '.join(CONDITIONS + SCENES)}, not {', '.join(conditions) or 'none'}")
-    examiners = {name: Examiner(engine, min_confidence, max_speech_s) for name, engine in _engines(models).items()}
+    engines = _engines(models)
+    runners = {name: TrialRunner(engine, min_confidence, max_speech_s, sweep=sweep) for name, engine in engines.items()}
     whole = read_manifest(manifest, label)
     rows = _chosen_rows(whole, split, where or {})
     labelled = {
-        name: rows.labelled(label or _label_column(rows, examiner.engine), examiner.engine.labels, known_only=True)
-        for name, examiner in examiners.items()
+        name: rows.labelled(label or _label_column(rows, runner.engine), runner.engine.labels, known_only=True)
+        for name, runner in runners.items()
     }
     breakdowns = _titled([by] if isinstance(by, str) else by)
     groups = {name: {title: _groups(own, c) for title, c in breakdowns.items()} for name, own in labelled.items()}
     needs_others = set(conditions) & set(WITH_OTHER_VOICE)
     others = load_other_voices(other_voices, next(iter(labelled.values())), channel) if needs_others else []
     material = Material(load_noises(noise), others)
-    trials = _run(examiners, labelled, conditions, material, channel, on_progress)
+    trials = _run(runners, labelled, conditions, material, channel, on_progress)
     reports, notes = [], list[str]()
     for name, own in labelled.items():
         labels, units = [entry.label for entry in own.entries], [own.unit(entry) for entry in own.entries]
         notes += own.notes
         if not own.is_of_speakers and not all(entry.speaker for entry in own.entries):
             notes.append("Where no speaker is named, the intervals take each recording for a different speaker's.")
-        if absent := sorted(set(examiners[name].engine.labels) - set(labels)):
+        if absent := sorted(set(runners[name].engine.labels) - set(labels)):
             notes.append(f"No recording is labelled {', '.join(absent)}, so the figures say nothing of that.")
         for condition in conditions:
-            title, setting = (name, condition, own.label_column), examiners[name].setting
+            title, setting = (name, condition, own.label_column), runners[name].setting
             reports.append(summarise(title, setting, trials[name, condition], labels, units, groups[name]))
     if material.amplified:
         notes.append(
@@ -173,7 +176,7 @@ def evaluate(
 
 
 def _run(
-    examiners: Mapping[str, Examiner],
+    runners: Mapping[str, TrialRunner],
     labelled: Mapping[str, Manifest],
     conditions: Sequence[str],
     material: Material,
@@ -191,6 +194,6 @@ def _run(
         scenes = material.scenes(load_voice(entry, channel), labelled[name].unit(entry), conditions)
         for condition, scene in zip(conditions, scenes, strict=True):
             for name, row, entry in rows:
-                done[name, condition][row] = examiners[name].run(scene, entry.label)
+                done[name, condition][row] = runners[name].run(scene, entry.label)
         on_progress("Evaluating", number + 1, len(takers))
     return {key: [trials[row] for row in range(len(trials))] for key, trials in done.items()}

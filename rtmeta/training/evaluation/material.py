@@ -12,7 +12,7 @@ from rtmeta.core.errors import OptionError
 from rtmeta.data.conditions import PHONE_LEVEL_DB, in_condition
 from rtmeta.data.manifest import Manifest
 from rtmeta.data.recordings import Paths, load_noises, load_voice, voice_onset
-from rtmeta.data.scenes import SCENES, WITH_OTHER_VOICE, Scene, stage
+from rtmeta.data.scenes import SCENES, WITH_OTHER_VOICE, Scene, make_scene
 from rtmeta.data.signals import gain, unit_level
 
 _OTHER_SPEAKERS_PER_LABEL = 12
@@ -52,7 +52,7 @@ class Material:
             # Seeded by the sound, so that a recording meets the same noise whatever else is listed.
             random = np.random.default_rng(zlib.crc32(voice.data))
             if condition in SCENES:
-                yield stage(condition, voice[onset:], others, random)
+                yield make_scene(condition, voice[onset:], others, random)
             elif condition == "recorded":
                 yield Scene(self._audible(voice), onset)
             else:

@@ -154,6 +154,7 @@ def summarise(
     by_wait = np.transpose([forced.error_by_wait for forced in group.forced])
     by_rate = np.transpose([forced.error_by_rate for forced in group.forced])
     kept = np.transpose([forced.kept_by_rate for forced in group.forced])
+    by_setting = zip(*(trial.by_setting for trial in trials), strict=True)
     return Report(
         *title,
         *setting,
@@ -166,5 +167,5 @@ def summarise(
         by_sampling_rate=[
             AtRate(SAMPLING_RATES[n], float(kept[n].mean()), group.rate(e)) for n, e in enumerate(by_rate)
         ],
-        by_setting=[AtSetting(*at, group.live([t.by_setting[n] for t in trials])) for n, at in enumerate(SETTINGS)],
+        by_setting=[AtSetting(*SETTINGS[n], group.live(answers)) for n, answers in enumerate(by_setting)],
     )

@@ -78,7 +78,7 @@ def curve_tables(report: Report) -> list[Table]:
         Table("Error against waiting time", ("Wait s", "Error"), [*waits]),
         Table(f"Error at {SAMPLING_WAIT_S:g} s against sampling rate", ("Rate", "Frames kept", "Error"), [*rates]),
     ]
-    return tables if report.by_wait else tables[:1]
+    return [tables[0], *(table for table in tables[1:] if table.rows)]
 
 
 def confusion_table(report: Report) -> Table:
