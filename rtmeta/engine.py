@@ -20,7 +20,7 @@ from rtmeta.core.pcm import to_float
 from rtmeta.core.resample import RATE_HZ, checked_rate
 from rtmeta.tasks.activity import ActivitySettings
 from rtmeta.tasks.caller import Caller, SideHead
-from rtmeta.tasks.classifier import Classifier
+from rtmeta.tasks.classifier import FrameClassifier
 from rtmeta.tasks.decision import StoppingRule, deadline_s
 from rtmeta.tasks.monitor import Monitor
 from rtmeta.tasks.recordings import (
@@ -42,7 +42,7 @@ from rtmeta.tasks.votes import Trace
 _NO_SPEECH_TIMEOUT_S = 30.0
 
 
-class Engine(Classifier):
+class Engine(FrameClassifier):
     """One model, shared between any number of threads and streams.
 
     `model` is a bundled model's name or the path of an ONNX file, and `head` the one of its heads that answers,

@@ -30,7 +30,7 @@ class LoadsLazily:
 
 
 def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    return os.process_cpu_count() or 1
 
 
 def batch_slices(sizes_bytes: Sequence[int], jobs: int) -> list[slice]:

@@ -1,4 +1,4 @@
-"""Give each channel to its own listeners, and notice channels that carry the same sound."""
+"""Give each channel to its own consumers, and notice channels that carry the same sound."""
 
 import itertools
 from collections.abc import Callable, Sequence
@@ -11,7 +11,7 @@ from rtmeta.audio.recording import Recording
 from rtmeta.core.compiled import Floats
 from rtmeta.core.decision import Decision
 
-Hearer = Callable[[Floats], object]
+Consumer = Callable[[Floats], object]
 _FRAME_S, _EVERY_NTH_FRAME = 0.032, 4
 _BINS = slice(3, 80)  # 100 to 2500 Hz
 # Microphones up to 70 cm apart. Each column turns a frame's cross-spectrum into its correlation at one delay.
@@ -22,7 +22,7 @@ _MAX_UNSHARED_FRAMES, _QUIET_AMPLITUDE = 1, 0.03  # The amplitude is a share of 
 _MIN_SPEECH_RATIO, _SPEECH_SLACK_S = 0.8, 0.5
 
 
-class Likeness:
+class ChannelSimilarity:
     """How closely the channels' waveforms follow each other.
 
     It is judged frame by frame, since each voice in a stereo mix has its own levels, signs and delay.
@@ -87,12 +87,14 @@ def same_answer(first: Decision, second: Decision) -> bool:
     return first.label == second.label and similar_speech(first.speech_s, second.speech_s)
 
 
-def play(
-    recording: Recording, hearers: Sequence[tuple[int, Hearer]], after_block: Callable[[Floats], object] | None = None
+def feed_channels(
+    recording: Recording,
+    consumers: Sequence[tuple[int, Consumer]],
+    after_block: Callable[[Floats], object] | None = None,
 ) -> None:
-    """Pass all of the recording to each hearer, which gets the channel that it is paired with."""
+    """Pass all of the recording to each consumer, which gets the channel that it is paired with."""
     for block in recording.blocks:
-        for channel, hear in hearers:
-            hear(block[:, channel])
+        for channel, consume in consumers:
+            consume(block[:, channel])
         if after_block is not None:
             after_block(block)

@@ -8,7 +8,7 @@ from functools import cached_property, partial
 from pathlib import Path
 
 from rtmeta import Engine, Error
-from rtmeta.audio.channels import Likeness, same_answer
+from rtmeta.audio.channels import ChannelSimilarity, same_answer
 from rtmeta.audio.files import open_audio
 from rtmeta.audio.recording import Recording
 from rtmeta.cli.options import STDIN, pipe_encoding
@@ -63,12 +63,14 @@ class Analyzer(LoadsLazily):
 
     def whole_file(self, path: str) -> list[Row]:
         with self.opened(path) as recording:
-            channels, likeness = recording.select(self.channel), Likeness(recording.channels, recording.sample_rate)
-            judges = [(engine, engine.min_confidence(self.min_confidence)) for engine in self.engines]
-            decisions = dict(zip(channels, decide_channels(recording, channels, judges, likeness.add), strict=True))
+            channels = recording.select(self.channel)
+            similarity = ChannelSimilarity(recording.channels, recording.sample_rate)
+            classifiers = [(engine, engine.min_confidence(self.min_confidence)) for engine in self.engines]
+            found = decide_channels(recording, channels, classifiers, similarity.add)
+        decisions = dict(zip(channels, found, strict=True))
         return [
             Row(path, channel, model, decision)
-            for channel in likeness.distinct(
+            for channel in similarity.distinct(
                 channels, lambda a, b: all(map(same_answer, decisions[a], decisions[b], strict=True))
             )
             for model, decision in zip(self.models, decisions[channel], strict=True)
@@ -77,7 +79,7 @@ class Analyzer(LoadsLazily):
     def pipe(self) -> Iterator[Row]:
         """Each answer as soon as it is known. Reading stops with the last."""
         with self.opened(STDIN) as recording:
-            likeness, told = Likeness(recording.channels, recording.sample_rate), list[Row]()
+            similarity, told = ChannelSimilarity(recording.channels, recording.sample_rate), list[Row]()
             # A stream for each model: a shared pass would end with the first answer, and a pipe is one call.
             streams = {
                 (channel, model): engine.stream(recording.sample_rate, "f32le", min_confidence=self.min_confidence)
@@ -86,11 +88,11 @@ class Analyzer(LoadsLazily):
             }
             while streams:
                 if (block := next(recording.blocks, None)) is not None:
-                    likeness.add(block)
+                    similarity.add(block)
                 for (channel, model), stream in list(streams.items()):
                     if decision := stream.finish() if block is None else stream.push(block[:, channel]):
                         del streams[channel, model]
                         twins = [row for row in told if row.model == model and row.decision.label == decision.label]
-                        if not any(likeness.are_alike(twin.channel, channel) for twin in twins):
+                        if not any(similarity.are_alike(twin.channel, channel) for twin in twins):
                             told.append(Row(STDIN, channel, model, decision))
                             yield told[-1]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from rtmeta.audio.channels import Likeness
+from rtmeta.audio.channels import ChannelSimilarity
 from rtmeta.audio.files import find_audio, read_audio
 from rtmeta.audio.mislabelling import check_level
 from rtmeta.core.compiled import Floats
@@ -44,11 +44,11 @@ def _only_voice(samples: Floats, sample_rate: int) -> int:
     """The label is one voice's, so a call's two parties must be neither blended nor guessed between."""
     if samples.shape[1] == 1 or not len(samples):
         return 0
-    powers, likeness = samples.var(axis=0), Likeness(samples.shape[1], sample_rate)
-    likeness.add(samples)
+    powers, similarity = samples.var(axis=0), ChannelSimilarity(samples.shape[1], sample_rate)
+    similarity.add(samples)
     loudest = int(powers.argmax())
     audible = np.flatnonzero(powers > powers[loudest] * _SILENT_CHANNEL_POWER)
-    if not all(likeness.are_alike(loudest, other) for other in audible.tolist()):
+    if not all(similarity.are_alike(loudest, other) for other in audible.tolist()):
         raise AudioError("its channels differ: say which one is labelled, in a column called channel or with --channel")
     return loudest
 

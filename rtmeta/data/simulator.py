@@ -134,7 +134,7 @@ def simulate_call(random: Generator, voice: Voice, surroundings: Surroundings, o
     mix.add_voice(voice, CALLER, prelude + lead, _direct_db(random, 0.09 if other is None else 0))
     if prelude:
         kind = random.choice(["signal", "event", "music", "noise"], p=(0.65, 0.15, 0.12, 0.08))
-        mix.add_sound(kind, random.uniform(-10, 22), prelude)
+        mix.add_sound(str(kind), random.uniform(-10, 22), prelude)
     if other is None:
         mix.add_background()
     else:

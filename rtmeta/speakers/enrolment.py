@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from rtmeta.audio.channels import Likeness
+from rtmeta.audio.channels import ChannelSimilarity
 from rtmeta.audio.files import find_audio, open_audio
 from rtmeta.audio.recording import Recording
 from rtmeta.core.compiled import Floats
@@ -41,9 +41,9 @@ def speaker_folders(folder: Place, on_skipped: Callable[[str], object] = lambda 
     return found
 
 
-def _watched(blocks: Iterator[Floats], likeness: Likeness) -> Iterator[Floats]:
+def _watched(blocks: Iterator[Floats], similarity: ChannelSimilarity) -> Iterator[Floats]:
     for block in blocks:
-        likeness.add(block)
+        similarity.add(block)
         yield block
 
 
@@ -54,14 +54,14 @@ def _is_spoken(window: Floats) -> bool:
 
 def _spoken_windows(recording: Recording, channel: int | None) -> list[Floats]:
     spoken: dict[int, list[Floats]] = {c: [] for c in recording.select(channel if recording.channels > 1 else None)}
-    likeness = Likeness(recording.channels, recording.sample_rate)
-    recording.blocks = _watched(recording.blocks, likeness)
+    similarity = ChannelSimilarity(recording.channels, recording.sample_rate)
+    recording.blocks = _watched(recording.blocks, similarity)
     for window in windows(recording):
         if window.channel in spoken and _is_spoken(window.samples):
             spoken[window.channel].append(window.samples)
             if len(spoken[window.channel]) == _MOST_WINDOWS:
                 break
-    voices = likeness.distinct([c for c in spoken if spoken[c]], lambda *_: True)
+    voices = similarity.distinct([c for c in spoken if spoken[c]], lambda *_: True)
     if len(voices) > 1:
         raise AudioError("its channels hold different speech: say with --channel which one is the speaker's")
     return spoken[voices[0]] if voices else []

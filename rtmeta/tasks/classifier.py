@@ -12,7 +12,7 @@ from rtmeta.core.resample import checked_rate
 from rtmeta.core.runner import Runner, Window
 
 
-class Classifier:
+class FrameClassifier:
     def __init__(self, model: Model, head: str | None, sampling_rate: float | None, max_power_diff: int | None) -> None:
         self.model, spec, name = model, model.spec, head or model.spec.heads[0].name
         if (found := spec.find(name, "labels")) is None:
@@ -37,7 +37,7 @@ class Classifier:
             raise OptionError(f"min_confidence must be a probability from 0 to 1, not {asked!r}")
         return asked
 
-    def serves(self, other: Classifier) -> bool:
+    def serves(self, other: FrameClassifier) -> bool:
         """Whether the rows of this one's runner hold the other's head too."""
         spec, wanted = self.model.spec, other.model.spec
         # `extends` is only the file's word, which may have outlived an edit.
@@ -49,9 +49,9 @@ class Classifier:
         )
 
 
-def share_passes(classifiers: Sequence[Classifier]) -> dict[Classifier, list[int]]:
+def share_passes(classifiers: Sequence[FrameClassifier]) -> dict[FrameClassifier, list[int]]:
     """The fewest of the classifiers that must run, each with the places of all that it serves."""
-    passes: dict[Classifier, list[int]] = {}
+    passes: dict[FrameClassifier, list[int]] = {}
     for place, classifier in sorted(enumerate(classifiers), key=lambda each: -len(each[1].model.spec.extends)):
         passes.setdefault(next((lead for lead in passes if lead.serves(classifier)), classifier), []).append(place)
     return passes

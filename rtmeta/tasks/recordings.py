@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from functools import partial
 from itertools import product, repeat
 
-from rtmeta.audio.channels import Likeness, play
+from rtmeta.audio.channels import ChannelSimilarity, feed_channels
 from rtmeta.audio.files import Source, open_audio
 from rtmeta.audio.recording import Recording
 from rtmeta.core.compiled import Floats
@@ -15,7 +15,7 @@ from rtmeta.core.errors import AudioError, OptionError
 from rtmeta.core.frames import Frames
 from rtmeta.core.runner import Runner
 from rtmeta.output import printable
-from rtmeta.tasks.classifier import Classifier, share_passes
+from rtmeta.tasks.classifier import FrameClassifier, share_passes
 from rtmeta.tasks.decision import choose_label, decide
 from rtmeta.tasks.levels import RecordingEvidence
 from rtmeta.tasks.lookahead import LookAhead
@@ -43,7 +43,7 @@ def _run(runner: Runner, consumers: Sequence[Callable[[Frames], object]], sample
             consume(frames)
 
 
-def decide_clip(classifier: Classifier, samples: Floats, sample_rate: int, min_confidence: float) -> Decision:
+def decide_clip(classifier: FrameClassifier, samples: Floats, sample_rate: int, min_confidence: float) -> Decision:
     """A short mono clip costs so little that the way round through blocks and channels would show."""
     runner, evidence = classifier.runner(sample_rate), RecordingEvidence(classifier.head)
     _run(runner, [evidence.add], samples)
@@ -53,7 +53,7 @@ def decide_clip(classifier: Classifier, samples: Floats, sample_rate: int, min_c
 def decide_channels(
     recording: Recording,
     channels: Sequence[int],
-    classifiers: Sequence[tuple[Classifier, float]],
+    classifiers: Sequence[tuple[FrameClassifier, float]],
     after_block: Callable[[Floats], object] | None = None,
     on_frames: Callable[[int, Frames], object] = lambda channel, frames: None,
 ) -> list[list[Decision]]:
@@ -65,7 +65,7 @@ def decide_channels(
         tallies |= {(channel, place): (RecordingEvidence(classifiers[place][0].head), runner) for place in places}
         consumers = [tallies[channel, place][0].add for place in places]
         readers.append((channel, partial(_run, runner, [*consumers, partial(on_frames, channel)])))
-    play(recording, readers, after_block)
+    feed_channels(recording, readers, after_block)
     return [
         [decide(*tallies[channel, place], "end", confidence) for place, (_, confidence) in enumerate(classifiers)]
         for channel in channels
@@ -81,7 +81,9 @@ def main_channel(labels: Sequence[str], speech_s: Sequence[float]) -> int:
     return speech_s.index(max(speech_s))
 
 
-def frame_batches(classifier: Classifier, recording: Recording, channel: int | None) -> Iterator[tuple[int, Frames]]:
+def frame_batches(
+    classifier: FrameClassifier, recording: Recording, channel: int | None
+) -> Iterator[tuple[int, Frames]]:
     runners = {number: classifier.runner(recording.sample_rate) for number in recording.select(channel)}
     aligners = {number: LookAhead(runner.pull()) for number, runner in runners.items()}
     for block in recording.blocks:
@@ -90,7 +92,7 @@ def frame_batches(classifier: Classifier, recording: Recording, channel: int | N
     yield from ((number, aligner.finish()) for number, aligner in aligners.items())
 
 
-def main_frames(classifier: Classifier, recording: Recording, channel: int | None) -> Frames:
+def main_frames(classifier: FrameClassifier, recording: Recording, channel: int | None) -> Frames:
     """All the rows of the channel asked for, or else of the main one."""
     batches: dict[int, list[Frames]] = {}
     for number, batch in frame_batches(classifier, recording, channel):
@@ -110,11 +112,11 @@ def segment_channels(
     recording: Recording, channel: int | None, new_segmenter: Callable[..., Segmenter]
 ) -> list[Segment]:
     """The timeline of each channel in turn, but for those that repeat an earlier one."""
-    rate, likeness = recording.sample_rate, Likeness(recording.channels, recording.sample_rate)
+    rate, similarity = recording.sample_rate, ChannelSimilarity(recording.channels, recording.sample_rate)
     timelines: dict[int, list[Segment]] = {number: [] for number in recording.select(channel)}
     segmenters = {number: new_segmenter(rate, found.append, channel=number) for number, found in timelines.items()}
-    play(recording, [(number, segmenter.hear) for number, segmenter in segmenters.items()], likeness.add)
+    feed_channels(recording, [(number, segmenter.hear) for number, segmenter in segmenters.items()], similarity.add)
     for segmenter in segmenters.values():
         segmenter.finish()
-    distinct = likeness.distinct(list(timelines), lambda a, b: same_timeline(timelines[a], timelines[b]))
+    distinct = similarity.distinct(list(timelines), lambda a, b: same_timeline(timelines[a], timelines[b]))
     return [segment for number in distinct for segment in timelines[number]]

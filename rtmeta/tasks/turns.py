@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from rtmeta.audio.channels import Likeness, play
+from rtmeta.audio.channels import ChannelSimilarity, feed_channels
 from rtmeta.audio.recording import Recording
 from rtmeta.core.compiled import Doubles, Floats
 from rtmeta.core.errors import OptionError
@@ -173,9 +173,9 @@ def diarize_channels(
     max_speakers: int | None,
     min_confidence: float,
 ) -> list[Segment]:
-    rate, likeness = recording.sample_rate, Likeness(recording.channels, recording.sample_rate)
+    rate, similarity = recording.sample_rate, ChannelSimilarity(recording.channels, recording.sample_rate)
     diarizers = {number: Diarizer(new_runner(rate), max_speakers) for number in recording.select(channel)}
-    play(recording, [(number, diarizer.hear) for number, diarizer in diarizers.items()], likeness.add)
+    feed_channels(recording, [(number, diarizer.hear) for number, diarizer in diarizers.items()], similarity.add)
     timelines = {number: diarizer.timeline(number, min_confidence) for number, diarizer in diarizers.items()}
-    distinct = likeness.distinct(list(timelines), lambda a, b: same_timeline(timelines[a], timelines[b]))
+    distinct = similarity.distinct(list(timelines), lambda a, b: same_timeline(timelines[a], timelines[b]))
     return numbered([segment for number in distinct for segment in timelines[number]])

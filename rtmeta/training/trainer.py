@@ -22,17 +22,17 @@ from rtmeta.engine import Engine
 from rtmeta.extras import needs_extra
 from rtmeta.output import atomic_write
 from rtmeta.overwriting import Kind
+from rtmeta.training.augmentation import Augmenter
 from rtmeta.training.calibrate import calibrate
 from rtmeta.training.evaluation import Evaluation, OnProgress, evaluate
 from rtmeta.training.examples import Examples, front_end, hear_calls
-from rtmeta.training.staging import Stage
 
 with needs_extra("train"):
     import torch
 
     from rtmeta.training.export import export, with_spec
+    from rtmeta.training.extension import Adapter, Extension
     from rtmeta.training.fit import Schedule, fit, sample_calls, sample_rows
-    from rtmeta.training.grafting import Adapter, Graft
     from rtmeta.training.losses import TRAINED_CALIBRATION, Target
     from rtmeta.training.network import TRUNK_FEATURES, TRUNK_SAMPLING, Trunk
 
@@ -73,30 +73,30 @@ def _check_heard(examples: Examples, rows: Manifest, labels: Sequence[str]) -> N
 
 
 def _fit(
-    base: Engine | None, head: Head, stage: Stage, rows: Manifest, schedule: Schedule, on_progress: OnProgress
+    base: Engine | None, head: Head, augmenter: Augmenter, rows: Manifest, schedule: Schedule, on_progress: OnProgress
 ) -> Model:
     """A new head on the base's trunk, or with no base a small trunk of its own."""
-    labels, graft = head.labels, base and Graft(base.model, base.head, head.labels)
+    labels, extension = head.labels, base and Extension(base.model, base.head, head.labels)
     count = min(max(schedule.steps * _CALLS_PER_STEP, 20 * len(labels)), _MAX_CALLS)
-    calls = stage.training_calls(rows, count, _NOBODY_PER_VOICE, partial(on_progress, "Staging calls"))
-    examples = hear_calls(calls, graft.describe if graft else front_end(TRUNK_FEATURES, TRUNK_SAMPLING))
+    calls = augmenter.training_calls(rows, count, _NOBODY_PER_VOICE, partial(on_progress, "Augmenting"))
+    examples = hear_calls(calls, extension.describe if extension else front_end(TRUNK_FEATURES, TRUNK_SAMPLING))
     _check_heard(examples, rows, labels)
     torch.manual_seed(schedule.seed)
     inputs, heads = examples.features.shape[1], (head, Head("speech", "probability", head.size, 1))
-    network = Adapter(inputs, head.size) if graft else Trunk(inputs, head.size + 1, _SCRATCH_WIDTHS, _SCRATCH_TAPS)
+    network = Adapter(inputs, head.size) if extension else Trunk(inputs, head.size + 1, _SCRATCH_WIDTHS, _SCRATCH_TAPS)
     network.standardise(sample_rows(examples))
     smoothing = _LABEL_SMOOTHING * (base is not None and labels == base.labels)
     wanted = np.eye(len(labels), dtype=np.float32) * (1 - smoothing) + smoothing / len(labels)
     targets = {head: Target(values=wanted), heads[1]: Target()}
     fit(network, examples, targets, schedule, lambda step, _: on_progress("Fitting", step, schedule.steps))
-    if graft and isinstance(network, Adapter):
-        return graft.attach(network, head)
+    if extension and isinstance(network, Adapter):
+        return extension.attach(network, head)
     return export(network, ModelSpec(TRUNK_FEATURES, TRUNK_SAMPLING, heads), sample_calls(examples))
 
 
-def _calibrated(model: Model, stage: Stage, dev: Manifest, on_progress: OnProgress) -> Model:
+def _calibrated(model: Model, augmenter: Augmenter, dev: Manifest, on_progress: OnProgress) -> Model:
     count = min(10 * len(dev.entries), _MAX_CALIBRATION_CALLS)
-    calls = stage.held_out_calls(dev, count, partial(on_progress, "Calibrating"))
+    calls = augmenter.held_out_calls(dev, count, partial(on_progress, "Calibrating"))
     head = calibrate(Engine(model), calls, np.array([call.source for call in calls]))
     return with_spec(model, replace(model.spec, heads=(head, *model.spec.heads[1:])))
 
@@ -165,14 +165,14 @@ def train(
     with atomic_write(out, Kind.MODEL, inputs=[start_from and model_path(start_from)]) as file:
         noises = load_noises(noise)
         _check_readable([*splits["dev"].entries, *splits["test"].entries], channel, on_progress)
-        stage = Stage(labels, Surroundings(noises, noises, noises), channel, np.random.default_rng(seed))
+        augmenter = Augmenter(labels, Surroundings(noises, noises, noises), channel, np.random.default_rng(seed))
         schedule = _schedule(len(splits["train"].entries), is_adapting, steps, seed)
-        model = _fit(base, head, stage, splits["train"], schedule, on_progress)
+        model = _fit(base, head, augmenter, splits["train"], schedule, on_progress)
         has_few = splits["dev"].unit_count < _MIN_SPEAKERS_TO_CALIBRATE
         if is_adapting and has_few:
             notes.append(f"With so few speakers, the calibration and stopping rule of {start_from} were kept.")
         else:
-            model = _calibrated(model, stage, splits["dev"], on_progress)
+            model = _calibrated(model, augmenter, splits["dev"], on_progress)
             if has_few:
                 notes.append(f"Confidence is rough: it was calibrated on only {splits['dev'].unit_count} voices.")
         engines = {os.fspath(out): Engine(model)}
@@ -182,6 +182,6 @@ def train(
             splits["test"], engines, label=rows.label_column, channel=channel, on_progress=on_progress
         )
         file.write(model.onnx_bytes)
-    if stage.silent:
-        notes.append(f"Recordings left out for holding no speech: {len(stage.silent)}, such as {min(stage.silent)}.")
+    if silent := augmenter.silent:
+        notes.append(f"Recordings left out for holding no speech: {len(silent)}, such as {min(silent)}.")
     return Training(labels, splits, replace(evaluation, notes=[*evaluation.notes, *notes]))

@@ -16,7 +16,7 @@ def corpus(tmp_path, voices):
 def test_a_trained_model_serves_analyze(run_here):
     status, out, stages = run_here("train", "calls.csv", "--label", "pitch", "--out", "m.onnx", "--steps", 40)
     assert status == 0 and "Wrote m.onnx" in out
-    assert stages == ["Checking...", "Staging calls...", "Fitting...", "Calibrating...", "Evaluating..."]
+    assert stages == ["Checking...", "Augmenting...", "Fitting...", "Calibrating...", "Evaluating..."]
     _, out, _ = run_here("analyze", "audio/male/m0/0.wav", "--model", "m.onnx", "--json")
     assert json.loads(out)["label"] == "low"
 

@@ -19,7 +19,7 @@ torch = pytest.importorskip("torch")
 import onnx  # noqa: E402
 
 from rtmeta.training.export import export  # noqa: E402
-from rtmeta.training.grafting import Adapter, Graft  # noqa: E402
+from rtmeta.training.extension import Adapter, Extension  # noqa: E402
 from rtmeta.training.losses import TRAINED_CALIBRATION, running_log_scores  # noqa: E402
 from rtmeta.training.network import TRUNK_FEATURES, TRUNK_SAMPLING, TimeConvolution, Trunk  # noqa: E402
 from rtmeta.training.trainer import train  # noqa: E402
@@ -49,8 +49,8 @@ def test_training_scores_as_the_engine_does(voices):
 @pytest.mark.parametrize("name", ["gender", "age", "lin2003", *FORMAT_1])
 def test_a_new_head_starts_with_the_old_ones_answers(voices, name):
     base = rtmeta.Engine(name)
-    graft = Graft(base.model, base.head, base.labels)
-    after = rtmeta.Engine(graft.attach(Adapter(graft.inputs, 3), replace(base.head, name="new", size=3)))
+    extension = Extension(base.model, base.head, base.labels)
+    after = rtmeta.Engine(extension.attach(Adapter(extension.inputs, 3), replace(base.head, name="new", size=3)))
     scores = [engine.analyze(voices["female"], sample_rate=8000).scores for engine in (base, after)]
     assert after.name == "new" and scores[1] == pytest.approx(scores[0], abs=0.005)
 

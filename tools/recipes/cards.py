@@ -9,6 +9,7 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
+from rtmeta.data.conditions import CONDITIONS
 from rtmeta.data.manifest import Manifest, read_manifest
 from rtmeta.training.evaluation import Evaluation, evaluate, summary
 from rtmeta.training.evaluation.scoring import Report
@@ -16,8 +17,7 @@ from rtmeta.training.plots import draw_waiting
 from tools.recipes.targets import CHILDRENS_CORPUS
 
 MODELS = Path("models")
-CONDITIONS = ("recorded", "phone", "noisy")
-_MIN_CLIPS_PER_LANGUAGE = 8
+_MIN_SPEAKERS_PER_ROW = 15  # With fewer, no error at all still gives an interval of 0 to over 20%.
 
 
 def _markdown(table: summary.Table) -> str:
@@ -32,16 +32,17 @@ def _age_band(cells: dict[str, str]) -> str:
 
 
 def _with_groups(manifest: Manifest) -> Manifest:
-    """Ages come as years and as ranges, and most languages have a clip or two: pool them into groups worth a row."""
-    counts = Counter(entry.cells["language"] for entry in manifest.entries)
+    """Ages come as years and as ranges, and most languages have a speaker or two: pool them into groups worth a row."""
+
+    def pooled(column: str) -> dict[str, str]:
+        speakers = Counter(value for value, _ in {(e.cells[column], manifest.unit(e)) for e in manifest.entries})
+        return {value: value if count >= _MIN_SPEAKERS_PER_ROW else "all others" for value, count in speakers.items()}
+
+    languages, corpora = pooled("language"), pooled("corpus")
 
     def regroup(cells: dict[str, str]) -> dict[str, str]:
-        language = cells["language"] if counts[cells["language"]] >= _MIN_CLIPS_PER_LANGUAGE else "all others"
-        return {
-            **cells,
-            "age": _age_band(cells) if cells["age_group"] == "adult" else cells["age_group"],
-            "language": language,
-        }
+        age = _age_band(cells) if cells["age_group"] == "adult" else cells["age_group"]
+        return cells | {"age": age, "language": languages[cells["language"]], "source": corpora[cells["corpus"]]}
 
     return replace(manifest, entries=[replace(entry, cells=regroup(entry.cells)) for entry in manifest.entries])
 
@@ -70,13 +71,16 @@ def _write(model: str, evaluation: Evaluation, tables: list[summary.Table]) -> N
 
 def write_gender_card(model: str, speech: Manifest, noise: list[Path]) -> None:
     adults = speech.where({"age_group": "adult"})
-    evaluation = evaluate(
-        adults, model, label="gender", by=["age", "language", "corpus"], conditions=CONDITIONS, noise=noise
-    )
+    evaluation = evaluate(adults, model, label="gender", conditions=CONDITIONS, noise=noise, sweep=False)
+    phone = _phone(evaluate(adults, model, label="gender", by=["age", "language", "source"], conditions=["phone"]))
     young = evaluate(
-        speech.where({"age_group": ["child", "teen"]}), model, label="gender", by=["age"], conditions=["phone"]
+        speech.where({"age_group": ["child", "teen"]}),
+        model,
+        label="gender",
+        by=["age"],
+        conditions=["phone"],
+        sweep=False,
     )
-    phone = _phone(evaluation)
     tables = _retitled(summary.group_tables(phone), "By gender, phone")
     tables.append(replace(summary.group_tables(_phone(young))[1], title="Children and teenagers, phone"))
     _write(model, evaluation, [*tables, summary.settings_table(phone), summary.curve_tables(phone)[0]])
@@ -84,10 +88,14 @@ def write_gender_card(model: str, speech: Manifest, noise: list[Path]) -> None:
 
 def write_age_card(speech: Manifest, noise: list[Path]) -> None:
     inside = speech.where({"corpus": CHILDRENS_CORPUS, "age_group": ["child", "adult"]})
-    evaluation = evaluate(inside, "age", label="age_group", by=["gender"], conditions=CONDITIONS, noise=noise)
+    evaluation = evaluate(
+        inside, "age", label="age_group", by=["gender"], conditions=CONDITIONS, noise=noise, sweep=False
+    )
     others = sorted({entry.cells["corpus"] for entry in speech.entries} - {CHILDRENS_CORPUS})
     adults = speech.where({"corpus": others, "age_group": "adult"})
-    outside = evaluate(adults, "age", label="age_group", by=["gender", "age", "language"], conditions=["phone"])
+    outside = evaluate(
+        adults, "age", label="age_group", by=["gender", "age", "language"], conditions=["phone"], sweep=False
+    )
     at_2_s = [(r.condition, str(next(at.error for at in r.by_wait if at.wait_s == 2))) for r in evaluation.reports]
     tables = [summary.Table("Error of a forced choice at 2 s", ("Condition", "Error"), at_2_s)]
     tables += _retitled(summary.group_tables(_phone(evaluation)), "By age group, phone")
@@ -98,11 +106,15 @@ def write_age_card(speech: Manifest, noise: list[Path]) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder that holds speech/ and nonspeech/")
-    data = parser.parse_args().data
+    parser.add_argument("--only", action="append", choices=["gender", "lin2003", "age"], help="may be repeated")
+    args = parser.parse_args()
+    data = args.data
     with (data / "nonspeech/manifest.csv").open(newline="", encoding="utf-8") as file:
         rows = [row for row in csv.DictReader(file) if (row["split"], row["kind"]) == ("test", "noise")]
     noises = [data / "nonspeech" / row["path"] for row in rows]
     test = _with_groups(read_manifest(data / "speech").where({"split": "test"}))
-    write_gender_card("gender", test, noises)
-    write_gender_card("lin2003", test, noises)
-    write_age_card(test, noises)
+    for model in args.only or ("gender", "lin2003", "age"):
+        if model == "age":
+            write_age_card(test, noises)
+        else:
+            write_gender_card(model, test, noises)

@@ -23,7 +23,7 @@ def command(
     noise: manifests.Noise = None,
     channel: options.Channel = None,
     steps: Annotated[int | None, typer.Option(min=1, help="Steps of fitting; by default set by the data.")] = None,
-    seed: Annotated[int, typer.Option(min=0, help="Decides the splits, the staged calls and the fitting.")] = 0,
+    seed: Annotated[int, typer.Option(min=0, help="Decides the splits, the augmentation and the fitting.")] = 0,
 ) -> None:
     """Train a model of any label with two or more classes, and test it on speakers that it has not met."""
     if scratch and start_from:

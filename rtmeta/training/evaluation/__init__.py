@@ -18,8 +18,8 @@ from rtmeta.data.recordings import Paths, load_noises, load_voice
 from rtmeta.data.scenes import ECHO_ONLY, SCENES, WITH_OTHER_VOICE
 from rtmeta.data.tables import ManifestError, column_key
 from rtmeta.engine import Engine
-from rtmeta.training.evaluation.material import Material, load_other_voices
 from rtmeta.training.evaluation.ordering import BLANK
+from rtmeta.training.evaluation.scene_maker import SceneMaker, load_other_voices
 from rtmeta.training.evaluation.scoring import Report, summarise
 from rtmeta.training.evaluation.trials import Trial, TrialRunner
 
@@ -147,8 +147,8 @@ def evaluate(
     groups = {name: {title: _groups(own, c) for title, c in breakdowns.items()} for name, own in labelled.items()}
     needs_others = set(conditions) & set(WITH_OTHER_VOICE)
     others = load_other_voices(other_voices, next(iter(labelled.values())), channel) if needs_others else []
-    material = Material(load_noises(noise), others)
-    trials = _run(runners, labelled, conditions, material, channel, on_progress)
+    maker = SceneMaker(load_noises(noise), others)
+    trials = _run(runners, labelled, conditions, maker, channel, on_progress)
     reports, notes = [], list[str]()
     for name, own in labelled.items():
         labels, units = [entry.label for entry in own.entries], [own.unit(entry) for entry in own.entries]
@@ -160,9 +160,9 @@ def evaluate(
         for condition in conditions:
             title, setting = (name, condition, own.label_column), runners[name].setting
             reports.append(summarise(title, setting, trials[name, condition], labels, units, groups[name]))
-    if material.amplified:
+    if maker.amplified:
         notes.append(
-            f"Recordings amplified for being quiet all through: {material.amplified}. "
+            f"Recordings amplified for being quiet all through: {maker.amplified}. "
             "A live call that is as quiet needs a lower min_level_db."
         )
     if needs_others:
@@ -179,7 +179,7 @@ def _run(
     runners: Mapping[str, TrialRunner],
     labelled: Mapping[str, Manifest],
     conditions: Sequence[str],
-    material: Material,
+    maker: SceneMaker,
     channel: int | None,
     on_progress: OnProgress,
 ) -> dict[tuple[str, str], list[Trial]]:
@@ -191,7 +191,7 @@ def _run(
     done: dict[tuple[str, str], dict[int, Trial]] = {(name, c): {} for name in labelled for c in conditions}
     for number, rows in enumerate(takers.values()):
         name, _, entry = rows[0]
-        scenes = material.scenes(load_voice(entry, channel), labelled[name].unit(entry), conditions)
+        scenes = maker.scenes(load_voice(entry, channel), labelled[name].unit(entry), conditions)
         for condition, scene in zip(conditions, scenes, strict=True):
             for name, row, entry in rows:
                 done[name, condition][row] = runners[name].run(scene, entry.label)

@@ -65,7 +65,8 @@ class TrialRunner:
     def __init__(self, engine: Engine, min_confidence: float | None, max_speech_s: float, *, sweep: bool) -> None:
         self.engine, self.setting = engine, (engine.min_confidence(min_confidence), max_speech_s)
         engine.stream(max_speech_s=max_speech_s)  # Refuses a bad deadline before any audio is read.
-        self._settings, rates = (SETTINGS, SAMPLING_RATES) if sweep else ((), ())
+        self._settings = SETTINGS if sweep else ()
+        rates = SAMPLING_RATES if sweep else ()
         self._by_rate = [copy.copy(engine) for _ in rates]
         for other, rate in zip(self._by_rate, rates, strict=True):
             other.sampling = replace(engine.sampling, rate=rate)

@@ -35,7 +35,7 @@ class Adapter(Perceptrons):
         return features[..., -self.size - 1 :] + torch.nn.functional.pad(super().forward(features), (0, 1))
 
 
-class Graft:
+class Extension:
     """A head of `labels` on the `base` model. A label that the head `old` has too starts from its logit."""
 
     def __init__(self, base: Model, old: Head, labels: tuple[str, ...]) -> None:

@@ -30,7 +30,7 @@ def load_other_voices(paths: Paths, manifest: Manifest, channel: int | None) -> 
 
 
 @dataclass
-class Material:
+class SceneMaker:
     noises: Sequence[Floats]
     other_voices: Sequence[tuple[str, Floats]]
     amplified: int = 0

@@ -1,4 +1,4 @@
-"""Stage a user's recordings as calls. One recording is in memory at a time, so a manifest may be of any size."""
+"""Augment a user's recordings into calls. One recording is in memory at a time, so a manifest may be of any size."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -37,7 +37,7 @@ def _chances(manifest: Manifest) -> Doubles:
 
 
 @dataclass
-class Stage:
+class Augmenter:
     """A call's source is its label's number."""
 
     labels: Sequence[str]
@@ -91,7 +91,7 @@ class Stage:
         # A voice's size is part of who is speaking.
         spread = _SPEED_SPREAD / 5 if manifest.is_of_speakers else _SPEED_SPREAD
 
-        def staged() -> Iterator[Call]:
+        def augmented() -> Iterator[Call]:
             for voice, source in self._voices(manifest, count, on_progress):
                 stretch = self._stretch(voice, self.random.uniform(0.8, 2.5))
                 speed = round(self.random.uniform(1 - spread, 1 + spread), 2)
@@ -99,7 +99,7 @@ class Stage:
                 if self.random.random() < nobody_share:
                     yield simulate_nobody(self.random, self.surroundings)
 
-        return self._coded(staged())
+        return self._coded(augmented())
 
     def held_out_calls(self, manifest: Manifest, count: int, on_progress: Callable[[int, int], object]) -> list[Call]:
         """Stretches long enough for a stream to reach its deadline."""
