@@ -15,10 +15,11 @@ import signal
 import socket
 import struct
 import sys
+import time
 import uuid
 
 AUDIO_FD = 3
-TIMEOUT_S = 1.0
+TIMEOUT_S, TIMEOUT_PAST_DEADLINE_S = 1.0, 0.25
 MAX_DEADLINE_S = 60.0  # if the options name none, and the server hangs
 DEFAULT_ARGUMENTS = ("127.0.0.1", "", "9092", "4573")
 FRAME_TYPES = {"": 0x10, "slin": 0x10, "slin16": 0x12, "slin48": 0x16}
@@ -43,9 +44,9 @@ def ask_asterisk(command: str) -> str:
     return read_reply()
 
 
-def relay_agi(address: tuple[str, int], script: str, call_id: uuid.UUID) -> None:
+def relay_agi(address: tuple[str, int], script: str, call_id: uuid.UUID, timeout_s: float = TIMEOUT_S) -> None:
     """Let the server's FastAGI speak to Asterisk through us."""
-    with socket.create_connection(address, TIMEOUT_S) as server, server.makefile("rb") as commands:
+    with socket.create_connection(address, timeout_s) as server, server.makefile("rb") as commands:
         server.sendall(f"agi_network_script: {script}\nagi_arg_1: {call_id}\n\n".encode())
         for command in commands:
             server.sendall(ask_asterisk(command.decode().strip()).encode())
@@ -90,10 +91,12 @@ def main() -> None:
         if audio_format not in FRAME_TYPES:
             raise ValueError("EAGI_AUDIO_FORMAT must be slin, slin16 or slin48")
         deadline = re.search(r"\bdeadline_s=([^&]+)", options)
-        limit_s = (float(deadline[1]) if deadline else MAX_DEADLINE_S) + TIMEOUT_S
+        limit_s = float(deadline[1]) if deadline else MAX_DEADLINE_S
         relay_agi((host, int(agi_port)), f"options?{options}", call_id)
+        due_at = time.monotonic() + limit_s
         key = relay_audio((host, int(audio_port)), FRAME_TYPES[audio_format], call_id, limit_s)
-        relay_agi((host, int(agi_port)), "result?wait=0.5", call_id)
+        timeout_s = TIMEOUT_S if time.monotonic() < due_at else TIMEOUT_PAST_DEADLINE_S
+        relay_agi((host, int(agi_port)), "result?wait=0.5", call_id, timeout_s)
     except (OSError, ValueError) as error:
         print(f"rtmeta-eagi: {error}", file=sys.stderr)
     ask_asterisk(f'SET VARIABLE RTMETA_KEY "{key}"')

@@ -4,8 +4,9 @@ import math
 
 import numpy as np
 
+from rtmeta.core.compiled import Floats, brief_kernel
 from rtmeta.core.errors import AudioError
-from rtmeta.core.pcm import BYTES_PER_SAMPLE, G711_TABLES, decode, energy
+from rtmeta.core.pcm import BYTES_PER_SAMPLE, G711_TABLES, decode
 
 _BLOCK_BYTES, _MIN_BYTES = 8000, 2400
 # Sound changes little from one sample to the next; misread, it jumps. White noise has a roughness of 2.
@@ -55,10 +56,15 @@ def _likely_encoding(audio: bytes, declared: str) -> str | None:
 
 def _roughness(audio: bytes, encoding: str, min_power: float = 0) -> float:
     """The power of the steps between samples over that of the samples; infinite if too faint, or over full scale."""
-    samples = decode(audio, encoding)
-    if not energy(samples) > min_power * len(samples):  # as nearly all audio that is read rightly
-        return math.inf
-    with np.errstate(all="ignore"):  # Other bytes, read as floats, hold NaN and overflow.
-        varying = energy(samples - samples.mean())
-        is_in_range = min_power * len(samples) < varying < 2 * len(samples)
-        return energy(samples[1:] - samples[:-1]) / varying if is_in_range else math.inf
+    power, step_power = _powers(decode(audio, encoding).copy())  # A read-only array would be compiled for anew.
+    return step_power / power if min_power < power < 2 else math.inf
+
+
+@brief_kernel
+def _powers(samples: Floats) -> tuple[float, float]:
+    total = square = step_square = 0.0
+    for index in range(len(samples) - 1):
+        sample, step = float(samples[index]), float(samples[index + 1] - samples[index])
+        total, square, step_square = total + sample, square + sample * sample, step_square + step * step
+    count = len(samples) - 1
+    return square / count - (total / count) ** 2, step_square / count

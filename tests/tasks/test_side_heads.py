@@ -27,10 +27,10 @@ def test_a_reset_starts_a_side_head_afresh(voices):
 
 def test_the_server_runs_a_shared_network_once_and_keeps_the_models_in_order(voices, monkeypatch):
     pytest.importorskip("aiohttp")
-    from rtmeta.telephony.server.hearing import Hearing
+    from rtmeta.telephony.server.call_audio import CallAudio
 
     engines = [rtmeta.Engine(name) for name in ("gender", "age", "lin2003")]
     monkeypatch.setattr(engines[1].model, "run", None)
-    hearing = Hearing(engines, AudioFormat("f32le", 8000), CallOptions(min_confidence=1), lambda: None, None, None)
-    hearing.push(voices["male"].astype(np.float32).tobytes())
-    assert [decision.label for decision in hearing.finish()[0][1:]] == ["adult", "male"]
+    audio = CallAudio(engines, AudioFormat("f32le", 8000), CallOptions(min_confidence=1), lambda: None, None, None)
+    audio.push(voices["male"].astype(np.float32).tobytes())
+    assert [decision.label for decision in audio.finish()[0][1:]] == ["adult", "male"]

@@ -37,7 +37,7 @@ exten => _[a-z].,1,MSet(CALL=${EXTEN},PROMPT=FOLDER/${CUT(EXTEN,-,3)},BEGAN=${ST
 """
 # For calls that must not meet their deadline merely because the machine is busy.
 PATIENCE_S = 15
-PATIENT = {"deadline_s=4": f"deadline_s={PATIENCE_S}", "S(5)": f"S({PATIENCE_S + 1})", "polls=100": "polls=320"}
+PATIENT = {"deadline_s=4": f"deadline_s={PATIENCE_S}"}
 MANAGER_USER = "[test]\nsecret=test\nwrite=all"
 REPORT = (
     " same => n,Verbose(BRANCH ${CALL}|LABEL|${RTMETA_STATUS}|${RTMETA_REASON}|${RTMETA_ERROR}|${RTMETA_KEY}|"

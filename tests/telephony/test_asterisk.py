@@ -17,6 +17,7 @@ pytestmark = needs_asterisk
 DIALPLANS = ["audiosocket", "tap", "eagi", "websocket"]
 WAYS = [*DIALPLANS, "ari"]
 LONG_PROMPT_S = 11
+SLACK_S = 3  # for setting a call up on a busy machine
 
 
 @pytest.fixture(scope="module")
@@ -118,3 +119,4 @@ def test_the_call_survives_the_server_being_down(outcomes, way):
 def test_the_call_goes_on_while_the_server_hangs(outcomes, way, name):
     hung = outcomes["hung", way, name]
     assert (hung.label, hung.reason, hung.status) == ("unknown", "", "unreachable")
+    assert float(hung.took_s) < 4 + SLACK_S

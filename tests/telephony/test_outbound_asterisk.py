@@ -1,5 +1,6 @@
 """The outbound dialler's recipe, on a real Asterisk that calls RTP phones."""
 
+import signal
 import socket
 
 import numpy as np
@@ -8,7 +9,7 @@ import pytest
 from tests.telephony.pbx import Pbx, needs_asterisk, ports_of
 from tests.telephony.phones import Phone
 from tools.events.sounds import indication, silence, sine
-from tools.telephony.harness import LOOPBACK
+from tools.telephony.harness import ALL_PORTS, LOOPBACK, Server, wait_until
 
 pytestmark = needs_asterisk
 
@@ -38,12 +39,17 @@ def calls(server, voices, hello, greeting):
         "disconnected": Recorder(np.concatenate([indication("!950/330,!1400/330,!1800/330", 1), greeting])),
         "down": Recorder(hello),
     }
-    with socket.socket() as refusing:
+    with socket.socket() as refusing, Server(*ALL_PORTS) as hanging:
         refusing.bind((LOOPBACK, 0))
         down = dict.fromkeys(ports_of(server), refusing.getsockname()[1])
-        with Pbx({"rtmeta": ports_of(server) | REPORTED, "down": down}, {"message": voices["male"][4000:12000]}) as pbx:
+        sites = {"rtmeta": ports_of(server) | REPORTED, "down": down, "hung": ports_of(hanging)}
+        with Pbx(sites, {"message": voices["male"][4000:12000]}) as pbx:
+            pbx.call("hung", "outbound", "hung", silent := Recorder(), "message")
+            wait_until(lambda: "rtmeta_calls_active 1.0" in hanging.request("/metrics")[1])
+            hanging.process.send_signal(signal.SIGSTOP)
             for name, phone in phones.items():
                 pbx.call("down" if name == "down" else "rtmeta", "outbound", name, phone, "message")
+            phones["hung"] = silent
             return {name: (outcome, phones[name]) for (*_, name), outcome in pbx.outcomes().items()}
 
 
@@ -64,6 +70,8 @@ def test_no_message_is_left_for_a_number_that_is_not_in_service(calls):
     assert (outcome.key, phone.played_at_s) == ("sit/", None)
 
 
-def test_whoever_answers_is_put_through_while_the_server_is_down(calls):
-    outcome, _ = calls["down"]
+@pytest.mark.parametrize("name", ["down", "hung"])
+def test_whoever_answers_is_put_through_long_before_the_deadline_if_the_server_fails(calls, name):
+    outcome, _ = calls[name]
     assert (outcome.label, outcome.status) == ("unknown", "unreachable")
+    assert float(outcome.took_s) < 15

@@ -11,21 +11,21 @@ from rtmeta.telephony.protocols.json_protocol import whole_number
 from rtmeta.telephony.refusals import BusyError, DrainingError, RedisAwayError
 from rtmeta.telephony.results import checked_call_id
 from rtmeta.telephony.server.event_log import RENEWAL_S, Entry, end_message, is_end, lost_message
-from rtmeta.telephony.server.switchboard import Switchboard
+from rtmeta.telephony.server.manager import CallManager
 
 KEEP_ALIVE_S = 5
 MAX_STALL_S = 30
 _HEADERS = {"Content-Type": "text/event-stream", "X-Accel-Buffering": "no"}  # or nginx would hold them back
 
 
-async def serve_events(board: Switchboard, request: web.Request) -> web.StreamResponse:
+async def serve_events(manager: CallManager, request: web.Request) -> web.StreamResponse:
     call_id = checked_call_id(request.match_info["call_id"])
     wait_s = number("wait", request.query.get("wait", 0))
     last_number = whole_number(request.headers.get("Last-Event-ID", 0), "Last-Event-ID")
-    if board.store.events.reader_count >= board.max_connections:
+    if manager.store.events.reader_count >= manager.max_connections:
         raise BusyError("the server is at its limit of readers")
-    with board.store.events.watching(call_id) as news:
-        reader = _Reader(board, call_id, news)
+    with manager.store.events.watching(call_id) as news:
+        reader = _Reader(manager, call_id, news)
         entries = await reader.read_when_known(max(1, last_number), wait_s)
         if entries is None:
             if error := reader.obstacle():
@@ -44,14 +44,14 @@ async def serve_events(board: Switchboard, request: web.Request) -> web.StreamRe
 
 
 class _Reader:
-    def __init__(self, board: Switchboard, call_id: str, news: asyncio.Event) -> None:
-        self._board, self._log, self._call_id, self._news = board, board.store.events, call_id, news
+    def __init__(self, manager: CallManager, call_id: str, news: asyncio.Event) -> None:
+        self._manager, self._log, self._call_id, self._news = manager, manager.store.events, call_id, news
         self._now = asyncio.get_running_loop().time
 
     def obstacle(self) -> Error | None:
         if self._log.is_closed:
             return DrainingError()
-        return None if self._board.store.is_reachable else RedisAwayError()
+        return None if self._manager.store.is_reachable else RedisAwayError()
 
     async def _read(self, first_number: int) -> list[Entry] | None:
         self._news.clear()

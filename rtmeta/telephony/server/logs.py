@@ -7,6 +7,7 @@ import queue
 import re
 import sys
 import threading
+import time
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -19,6 +20,7 @@ from rtmeta.telephony.results import UUID_PATTERN
 
 _MAX_WAITING_LINES = 10_000
 _LAST_WRITES_S = 1.0
+_GATHER_S = 0.02  # Each wake of the writer takes the GIL from the calls.
 _ASTERISK_ID = r"([a-z][\w.-]*-)?\d{10}\.\d+"
 _PLATFORM_ID = re.compile(
     rf"{UUID_PATTERN.pattern}|{_ASTERISK_ID}|(CA)?[0-9a-f]{{32}}|v\d:[\w=-]{{20,}}|rtp-\d+-\d+", re.IGNORECASE
@@ -26,7 +28,7 @@ _PLATFORM_ID = re.compile(
 _MIN_PHONE_DIGITS = 7
 
 DROPPED_LINES = Counter("rtmeta_log_lines_dropped", "Lines that standard error did not take", registry=None)
-_lines: queue.SimpleQueue[str | None] = queue.SimpleQueue()
+_lines: queue.SimpleQueue[tuple[float, dict[str, object]] | None] = queue.SimpleQueue()
 
 
 def log_event(event: str, call_id: str | None = None, *, exception: Exception | None = None, **fields: object) -> None:
@@ -45,25 +47,34 @@ def _masked(call_id: str) -> str:
 
 
 def _write(level: str, event: str, fields: dict[str, object], exception: BaseException | None) -> None:
-    line = {"time": datetime.now(UTC).isoformat(timespec="milliseconds"), "level": level, "event": event, **fields}
+    line = {"level": level, "event": event, **fields}
     if exception:  # Its text may quote a request, so only its kind and its place are kept.
         line["exception"] = type(exception).__name__
         line["at"] = [f"{Path(at.filename).name}:{at.lineno}" for at in traceback.extract_tb(exception.__traceback__)]
     if _lines.qsize() < _MAX_WAITING_LINES:
-        _lines.put(json.dumps(line) + "\n")
+        _lines.put((time.time(), line))
     else:
         DROPPED_LINES.inc()
 
 
 def _write_lines(descriptor: int) -> None:
     """Past Python's buffer, whose lock a stuck write would hold against the program's exit."""
-    while (line := _lines.get()) is not None:
+    while True:
+        lines = [_lines.get(), *(_lines.get() for _ in range(_lines.qsize()))]
+        data = "".join(_format(*line) for line in lines if line).encode()
         try:
-            data = line.encode()
             while data:
                 data = data[os.write(descriptor, data) :]
         except OSError:
-            DROPPED_LINES.inc()
+            DROPPED_LINES.inc(data.count(b"\n"))
+        if None in lines:
+            return
+        time.sleep(_GATHER_S)
+
+
+def _format(at: float, fields: dict[str, object]) -> str:
+    line = {"time": datetime.fromtimestamp(at, UTC).isoformat(timespec="milliseconds"), **fields}
+    return json.dumps(line, default=str) + "\n"
 
 
 class _LibraryLogs(logging.Handler):

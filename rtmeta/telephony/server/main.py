@@ -17,10 +17,11 @@ from rtmeta.bundled import DEFAULT_MODEL
 from rtmeta.core.decision import UNKNOWN
 from rtmeta.core.errors import OptionError
 from rtmeta.engine import Engine
+from rtmeta.telephony.encoding_check import EncodingCheck
 from rtmeta.telephony.server.logs import log_event, writing_logs
+from rtmeta.telephony.server.manager import CallManager
 from rtmeta.telephony.server.routes import build_app
 from rtmeta.telephony.server.store import Store
-from rtmeta.telephony.server.switchboard import Switchboard
 from rtmeta.telephony.server.tcp import AudioSocketConnection, answer_agi
 from rtmeta.telephony.server.udp import RtpListener
 from rtmeta.telephony.server.versions import Versions
@@ -57,6 +58,7 @@ def _load_engines(settings: Settings, models: Mapping[str, str]) -> dict[str, En
         raise OptionError(f"--branch {strangers[0]}: the labels are {', '.join(labels)}")
     for engine in engines.values():
         warm_up(engine)
+    EncodingCheck("s16le").add(bytes(1 << 13))  # It has a kernel of its own.
     return engines
 
 
@@ -77,19 +79,19 @@ async def _serve(settings: Settings, engines: Mapping[str, Engine], versions: Ve
     async with AsyncExitStack() as cleanup:
         store = await _open_store(settings)
         cleanup.push_async_callback(store.close)
-        board = Switchboard(settings, engines, store, versions)
+        manager = CallManager(settings, engines, store, versions)
         try:
-            ports = await _listen(board, cleanup)
+            ports = await _listen(manager, cleanup)
             gc.freeze()  # Or each full collection would walk all of numba, and stall the calls meanwhile.
             host = f"[{settings.host}]" if ":" in settings.host else settings.host
             url = f"http://{host}:{ports['port']}/"
             log_event("listening", url=url, **ports, models=list(engines), **vars(versions))
             await drain.wait()
-            log_event("draining", calls=len(board.calls))
-            endings = [asyncio.create_task(board.drain()), asyncio.create_task(hurry.wait())]
+            log_event("draining", calls=len(manager.calls))
+            endings = [asyncio.create_task(manager.drain()), asyncio.create_task(hurry.wait())]
             await asyncio.wait(endings, timeout=settings.shutdown_s, return_when=asyncio.FIRST_COMPLETED)
         finally:
-            await board.close()
+            await manager.close()
 
 
 async def _open_store(settings: Settings) -> Store:
@@ -100,9 +102,9 @@ async def _open_store(settings: Settings) -> Store:
     return await RedisStore(settings.redis_url, settings.result_ttl_s, settings.max_results).connect()
 
 
-async def _listen(board: Switchboard, cleanup: AsyncExitStack) -> dict[str, Any]:
+async def _listen(manager: CallManager, cleanup: AsyncExitStack) -> dict[str, Any]:
     """Open the ports that the settings name, and return their numbers: 0 takes any that is free."""
-    loop, settings = asyncio.get_running_loop(), board.settings
+    loop, settings = asyncio.get_running_loop(), manager.settings
     ports, rtp = {}, None
 
     def bind(setting: str, kind: socket.SocketKind = socket.SOCK_STREAM) -> socket.socket:
@@ -111,17 +113,17 @@ async def _listen(board: Switchboard, cleanup: AsyncExitStack) -> dict[str, Any]
         return listener
 
     if settings.audiosocket_port is not None:
-        connection = partial(AudioSocketConnection, board)
+        connection = partial(AudioSocketConnection, manager)
         cleanup.callback((await loop.create_server(connection, sock=bind("audiosocket_port"), backlog=BACKLOG)).close)
     if settings.agi_port is not None:
-        answer = partial(answer_agi, board)
+        answer = partial(answer_agi, manager)
         cleanup.callback((await asyncio.start_server(answer, sock=bind("agi_port"), backlog=BACKLOG)).close)
     if settings.rtp_port is not None:
         datagrams = bind("rtp_port", socket.SOCK_DGRAM)
-        transport, rtp = await loop.create_datagram_endpoint(partial(RtpListener, board), sock=datagrams)
+        transport, rtp = await loop.create_datagram_endpoint(partial(RtpListener, manager), sock=datagrams)
         cleanup.callback(transport.close)
     runner = web.AppRunner(
-        build_app(board, rtp),
+        build_app(manager, rtp),
         access_log=None,
         auto_decompress=False,
         keepalive_timeout=settings.idle_s,

@@ -101,9 +101,12 @@ def _calls() -> Json:
 def _analyze() -> Json:
     file = {**_TEXT, "format": "binary"}
     bodies = {"application/octet-stream": {"schema": file}, "multipart/form-data": {"schema": _object(file=file)}}
+    answer = _object(
+        channels={"type": "array", "items": _named("Decisions")}, omissions={"type": "array", "items": _TEXT}
+    )
     return _operation(
         "Analyse a recording",
-        {200: _reply("One entry per channel", _object(channels={"type": "array", "items": _named("Decisions")}))},
+        {200: _reply("One entry per channel, and any sound that could not be decoded", answer)},
         [*_numbers("min_confidence", "timeline", "outbound"), *_query(encoding=_TEXT, sample_rate=_INTEGER)],
         requestBody={"required": True, "content": bodies},
     )

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import math
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
@@ -26,8 +27,8 @@ from rtmeta.telephony.results import checked_call_id, make_result
 from rtmeta.telephony.server import access
 from rtmeta.telephony.server.event_source import serve_events
 from rtmeta.telephony.server.logs import log_event
+from rtmeta.telephony.server.manager import CallManager
 from rtmeta.telephony.server.openapi import describe_api
-from rtmeta.telephony.server.switchboard import Switchboard
 from rtmeta.telephony.server.udp import RtpListener
 from rtmeta.telephony.server.uploads import Uploads
 from rtmeta.telephony.server.websocket import serve_call
@@ -47,10 +48,10 @@ _HEADERS = {
 }
 
 
-def build_app(board: Switchboard, rtp: RtpListener | None) -> web.Application:
-    api = _Api(board, rtp)
+def build_app(manager: CallManager, rtp: RtpListener | None) -> web.Application:
+    api = _Api(manager, rtp)
     app = web.Application(middlewares=[api.guard], client_max_size=MAX_MESSAGE_BYTES)
-    if board.settings.public_url:
+    if manager.settings.public_url:
         app.middlewares.insert(0, _one_request_a_connection)
     app.on_response_prepare.append(_add_headers)
     app.add_routes(
@@ -59,10 +60,10 @@ def build_app(board: Switchboard, rtp: RtpListener | None) -> web.Application:
             web.get("/health", api.health),
             web.get("/metrics", api.metrics),
             web.get("/openapi.json", api.openapi),
-            web.post("/analyze", Uploads(board).analyze),
+            web.post("/analyze", Uploads(manager).analyze),
             web.get("/calls/{call_id:.+}", api.get_call),
             web.put("/calls/{call_id:.+}", api.put_call),
-            web.get("/events/{call_id:.+}", partial(serve_events, board), allow_head=False),
+            web.get("/events/{call_id:.+}", partial(serve_events, manager), allow_head=False),
             web.post("/dialplan/{step:start|result}", api.dialplan),
         ]
     )
@@ -71,7 +72,7 @@ def build_app(board: Switchboard, rtp: RtpListener | None) -> web.Application:
         app.add_routes([web.get(f"/branch/{platform}", handler), web.post(f"/branch/{platform}", handler)])
     for protocol in WEBSOCKET_PROTOCOLS:
         paths = (f"/{protocol.name}", f"/{protocol.name}/{{token}}")
-        app.add_routes([web.get(path, partial(serve_call, board, protocol), allow_head=False) for path in paths])
+        app.add_routes([web.get(path, partial(serve_call, manager, protocol), allow_head=False) for path in paths])
     return app
 
 
@@ -93,8 +94,8 @@ async def _page_file(path: Path, request: web.Request) -> web.Response:
 
 
 class _Api:
-    def __init__(self, board: Switchboard, rtp: RtpListener | None) -> None:
-        self._board, self._settings, self._rtp = board, board.settings, rtp
+    def __init__(self, manager: CallManager, rtp: RtpListener | None) -> None:
+        self._manager, self._settings, self._rtp = manager, manager.settings, rtp
 
     @web.middleware
     async def guard(self, request: web.Request, handler: Handler) -> web.StreamResponse:
@@ -116,7 +117,7 @@ class _Api:
             status, cause = 408, "the request's body did not arrive in time"
         except ConnectionError, HttpProcessingError, web.RequestPayloadError:
             status, cause = 400, "the request's body is cut off or malformed"
-        self._board.metrics.faults.labels("http").inc()
+        self._manager.metrics.faults.labels("http").inc()
         return web.json_response({"error": cause}, status=status, headers=headers)
 
     async def _check_access(self, request: web.Request, route: str) -> None:
@@ -141,15 +142,15 @@ class _Api:
 
     async def health(self, request: web.Request) -> web.Response:
         """A replica that has lost Redis still hears calls, so it stays in service and says so."""
-        board = self._board
-        status = "draining" if board.is_draining else "ok" if await board.store.is_healthy() else "degraded"
-        models = {name: engine.labels for name, engine in board.engines.items()}
-        health = {"status": status, "models": models, **vars(board.versions)}
-        return web.json_response(health, status=503 if board.is_draining else 200)
+        manager = self._manager
+        status = "draining" if manager.is_draining else "ok" if await manager.store.is_healthy() else "degraded"
+        models = {name: engine.labels for name, engine in manager.engines.items()}
+        health = {"status": status, "models": models, **vars(manager.versions)}
+        return web.json_response(health, status=503 if manager.is_draining else 200)
 
     async def metrics(self, request: web.Request) -> web.Response:
-        self._board.metrics.redis_up.set(await self._board.store.is_healthy())
-        body = generate_latest(self._board.metrics.registry)
+        self._manager.metrics.redis_up.set(await self._manager.store.is_healthy())
+        body = generate_latest(self._manager.metrics.registry)
         return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE_LATEST})
 
     async def openapi(self, request: web.Request) -> web.Response:
@@ -159,7 +160,9 @@ class _Api:
         kind = request.query.get("format", "text" if request.headers.get("Accept") == "text/plain" else "json")
         if kind not in ("json", "text"):
             raise OptionError("format must be json or text")
-        result = await self._board.look_up(request.match_info["call_id"], number("wait", request.query.get("wait", 0)))
+        result = await self._manager.look_up(
+            request.match_info["call_id"], number("wait", request.query.get("wait", 0))
+        )
         if kind == "text":  # For a dialplan's CURL(), which takes an error status for a failure.
             return web.Response(text=result["label"])
         return web.json_response(result, status=_HTTP_STATUS[result["status"]])
@@ -168,7 +171,7 @@ class _Api:
         call_id, fields = checked_call_id(request.match_info["call_id"]), await self._fields(request)
         options = chosen_options(fields)
         if "rtp_source" not in fields:
-            await self._board.store.set_options(call_id, options)
+            await self._manager.store.set_options(call_id, options)
         elif self._rtp is None:
             raise OptionError("rtp_source needs a server started with --rtp-port")
         else:
@@ -177,17 +180,18 @@ class _Api:
 
     async def dialplan(self, request: web.Request) -> web.Response:
         """For Asterisk's CURL(), which has a time limit where FastAGI has none. A refusal is variables too."""
-        board, fields, call_id = self._board, await self._fields(request), ""
+        manager, fields, call_id = self._manager, await self._fields(request), ""
         try:
             call_id = checked_call_id(fields.get("call_id"))
             if request.match_info["step"] == "start":
-                board.reserve(call_id, chosen_options(fields))
-                result = make_result(call_id, "pending", board.nothing_heard)
-            else:
-                result = await board.look_up(call_id, number("wait", fields.get("wait", 0)))
+                manager.reserve(call_id, chosen_options(fields))
+                deadline_s = self._settings.call.updated(fields).deadline_s
+                pending = assignments(make_result(call_id, "pending", manager.nothing_heard))
+                return web.Response(text=f"{pending},RTMETA_DEADLINE_MS={math.ceil(1000 * deadline_s)}")
+            result = await manager.look_up(call_id, number("wait", fields.get("wait", 0)))
         except Error as error:
-            board.report_fault("dialplan", str(error), call_id)
-            result = make_result(call_id, "not_found", board.nothing_heard, error)
+            manager.report_fault("dialplan", str(error), call_id)
+            result = make_result(call_id, "not_found", manager.nothing_heard, error)
         return web.Response(text=assignments(result))
 
     def _rtp_source(self, text: str) -> tuple[str, int]:
@@ -213,13 +217,13 @@ class _Api:
                 return web.Response(status=204)
             key = next((pressed.key for pressed in keys(fields.get("Digits"))), None)
             wait_s = 0 if key else min(number("wait", request.query.get("wait", 0)), MAX_BRANCH_WAIT_S)
-            result = await self._board.look_up(request.query.get("call_id") or branching.call_id(fields), wait_s)
+            result = await self._manager.look_up(request.query.get("call_id") or branching.call_id(fields), wait_s)
             label, key = result["label"], key or result["key"]
             if fork and not key and result["status"] == "pending":
                 own_url = (self._settings.public_url or "").rstrip("/") + request.raw_path
                 return web.Response(text=keep_listening(own_url), content_type=branching.content_type)
         except OptionError as error:
-            self._board.report_fault(platform, str(error))
+            self._manager.report_fault(platform, str(error))
         url = with_key(branches.get(label, branches[UNKNOWN]), key)
         reply = stop_fork(fork, url) if fork else branching.redirect(url, label)
         return web.Response(text=reply, content_type=branching.content_type)

@@ -5,6 +5,7 @@ import io
 from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 from aiohttp import BodyPartReader, web
@@ -12,12 +13,12 @@ from aiohttp import BodyPartReader, web
 from rtmeta.audio.files import open_audio
 from rtmeta.core.compiled import Floats
 from rtmeta.core.errors import AudioError, OptionError
-from rtmeta.tasks.recordings import decide_channels
+from rtmeta.tasks.recordings import decide_channels, segment_channels
 from rtmeta.telephony.options import CallOptions, flag
 from rtmeta.telephony.protocols.json_protocol import whole_number
 from rtmeta.telephony.refusals import BusyError, DrainingError
 from rtmeta.telephony.results import describe
-from rtmeta.telephony.server.switchboard import Switchboard
+from rtmeta.telephony.server.manager import CallManager
 from rtmeta.telephony.server.timelines import Timelines
 
 FULL_UPLOADS_IN_MEMORY = 8
@@ -32,6 +33,10 @@ class _Upload(io.BytesIO):
     is_abandoned = False
     timeout: asyncio.Timeout
 
+    def __init__(self) -> None:
+        super().__init__()
+        self.omissions: list[str] = []
+
     def expire(self) -> None:
         self.is_abandoned = True
         if not self.timeout.expired():
@@ -41,42 +46,41 @@ class _Upload(io.BytesIO):
 class Uploads:
     """The limit is on bytes held, not on senders, so that slow ones keep nobody out."""
 
-    def __init__(self, board: Switchboard) -> None:
-        self._board = board
-        self._max_bytes = int(board.settings.max_upload_mb * 1e6)
+    def __init__(self, manager: CallManager) -> None:
+        self._manager = manager
+        self._max_bytes = int(manager.settings.max_upload_mb * 1e6)
         self._held_bytes = 0
         self._worker = ThreadPoolExecutor(1)  # Live calls come first.
 
     async def analyze(self, request: web.Request) -> web.Response:
-        board, query = self._board, request.query
-        options, with_timeline = board.settings.call.updated(query), flag("timeline", query.get("timeline", 0))
+        manager, query = self._manager, request.query
+        options, with_timeline = manager.settings.call.updated(query), flag("timeline", query.get("timeline", 0))
         rate_hz = whole_number(query["sample_rate"], "sample_rate") if "sample_rate" in query else None
         self._check_size(request.content_length or 0)
-        if board.is_draining:
+        if manager.is_draining:
             raise DrainingError
-        if len(board.uploads) >= board.max_connections:
+        if len(manager.uploads) >= manager.max_connections:
             raise BusyError("the server is at its limit of connections")
-        board.uploads.add(upload := _Upload())
+        manager.uploads.add(upload := _Upload())
         try:
             async with asyncio.timeout(MAX_UPLOAD_S) as upload.timeout:
                 await self._receive(request, upload)
                 if not upload.is_abandoned:
                     upload.timeout.reschedule(None)
-                hearing = self._worker.submit(
-                    self._hear, upload, rate_hz, query.get("encoding"), options, with_timeline
-                )
-                return web.json_response({"channels": await asyncio.wrap_future(hearing)})
+                work = self._worker.submit(self._hear, upload, rate_hz, query.get("encoding"), options, with_timeline)
+                channels = await asyncio.wrap_future(work)
+                return web.json_response({"channels": channels, "omissions": upload.omissions})
         except TimeoutError:
             if upload.is_abandoned:
                 raise DrainingError from None
             raise
         finally:
             upload.is_abandoned = True
-            board.uploads.discard(upload)
+            manager.uploads.discard(upload)
             self._held_bytes -= upload.size_bytes
 
     async def _receive(self, request: web.Request, upload: _Upload) -> None:
-        idle_s = self._board.settings.idle_s
+        idle_s = self._manager.settings.idle_s
         with _refusing_broken_forms():
             upload.name, read = await asyncio.wait_for(_find_file(request), idle_s)
             while chunk := await asyncio.wait_for(read(_CHUNK_BYTES), idle_s):
@@ -89,16 +93,17 @@ class Uploads:
 
     def _check_size(self, size_bytes: int) -> None:
         if size_bytes > self._max_bytes:
-            limit = f"the upload is over the limit of {self._board.settings.max_upload_mb:g} MB"
+            limit = f"the upload is over the limit of {self._manager.settings.max_upload_mb:g} MB"
             raise web.HTTPRequestEntityTooLarge(self._max_bytes, size_bytes, text=limit)
 
     def _hear(
         self, upload: _Upload, rate_hz: int | None, encoding: str | None, options: CallOptions, with_timeline: bool
     ) -> list[dict[str, Any]]:
-        engines, min_confidence = self._board.engines, options.min_confidence
+        engines, min_confidence = self._manager.engines, options.min_confidence
         judges = [(e, e.min_confidence(None if rank else min_confidence)) for rank, e in enumerate(engines.values())]
+        open_upload = partial(open_audio, upload, sample_rate=rate_hz, encoding=encoding)
         with upload:
-            with open_audio(upload, sample_rate=rate_hz, encoding=encoding) as recording:
+            with open_upload(on_omission=upload.omissions.append) as recording:
                 recording.blocks = _while_wanted(upload, recording.blocks, recording.sample_rate)
                 timelines = Timelines(judges[0][0], recording, options) if with_timeline else None
                 after_block = timelines.hear if timelines else None
@@ -106,7 +111,9 @@ class Uploads:
             answers = [describe(dict(zip(engines, decisions, strict=True))) for decisions in channels]
             if timelines is None:
                 return answers
-            segments = judges[0][0].segment(upload, sample_rate=rate_hz, encoding=encoding)
+            with open_upload(on_omission=lambda _: None) as recording:
+                recording.blocks = _while_wanted(upload, recording.blocks, recording.sample_rate)
+                segments = segment_channels(recording, None, partial(judges[0][0].segmenter, is_recording=True))
         return [answer | timeline for answer, timeline in zip(answers, timelines.finish(segments), strict=True)]
 
 

@@ -12,7 +12,7 @@ from tools.telephony.harness import END_FRAME, wait_until
 
 @pytest.fixture(scope="module")
 def busy_server(server):
-    from rtmeta.telephony.server.dozing import MIN_CALLS
+    from rtmeta.telephony.server.low_water import MIN_CALLS
 
     with ExitStack() as lines:
         for call_id in (new_id() for _ in range(MIN_CALLS)):

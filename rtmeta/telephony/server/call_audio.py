@@ -20,7 +20,7 @@ _SILENT_SAMPLES = {"mulaw": b"\xff", "alaw": b"\xd5"}
 _MIN_PROMPT_POWER = 1e-5  # -50 dBFS: above comfort noise
 
 
-class Hearing:
+class CallAudio:
     """The first engine's decision is the call's. `on_prompt` is called with each packet in which the prompt sounds."""
 
     def __init__(

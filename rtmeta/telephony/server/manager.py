@@ -9,6 +9,7 @@ from typing import Any, Protocol
 from rtmeta.engine import Engine
 from rtmeta.telephony.refusals import BusyError, DrainingError, DuplicateError, RedisAwayError
 from rtmeta.telephony.results import Result, checked_call_id, make_result
+from rtmeta.telephony.server.alarms import Alarms
 from rtmeta.telephony.server.logs import log_event
 from rtmeta.telephony.server.metrics import Metrics
 from rtmeta.telephony.server.store import Store
@@ -32,7 +33,7 @@ class LiveCall(Protocol):
     def mark_prompt(self, *, is_playing: bool) -> None: ...
 
 
-class Switchboard:
+class CallManager:
     def __init__(self, settings: Settings, engines: Mapping[str, Engine], store: Store, versions: Versions) -> None:
         self.settings, self.engines, self.store, self.versions = settings, engines, store, versions
         self.nothing_heard = {name: engine.stream().finish() for name, engine in engines.items()}
@@ -43,7 +44,7 @@ class Switchboard:
         self.max_connections = CONNECTIONS_PER_CALL * settings.max_calls
         self.metrics = Metrics(lambda: len(self.calls), versions, has_redis=bool(settings.redis_url))
         self._webhook = Webhook(settings, self.metrics) if settings.webhook_url else None
-        self._tasks = Tasks()
+        self.alarms, self._tasks = Alarms(), Tasks()
         self._reserved: dict[str, asyncio.TimerHandle] = {}
         self._last_result_at = -math.inf
         self._waiting = 0
