@@ -150,6 +150,7 @@ def test_a_press_counts_once_and_its_key_goes_only_where_it_is_asked_for(server,
         messages = list(read_events(server, call_id))
     assert values("dtmf", messages) == (list("ABCD") if share_keys else [None] * 4)
     assert server.result(call_id)["key"] is None
+    wait_until(lambda: call_id in server.log)
     own_log = "".join(line for line in server.log.splitlines() if call_id in line)  # Other tests share the server.
     kept = server.log + server.request("/metrics")[1] + json.dumps(server.result(call_id))
     assert call_id in own_log and "dtmf" not in own_log + kept.removeprefix(server.log)

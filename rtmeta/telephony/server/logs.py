@@ -9,6 +9,7 @@ import sys
 import threading
 import time
 import traceback
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
@@ -20,7 +21,7 @@ from rtmeta.telephony.results import UUID_PATTERN
 
 _MAX_WAITING_LINES = 10_000
 _LAST_WRITES_S = 1.0
-_GATHER_S = 0.02  # Each wake of the writer takes the GIL from the calls.
+_BUSY_LINES_PER_S, _GATHER_S = 100, 0.05
 _ASTERISK_ID = r"([a-z][\w.-]*-)?\d{10}\.\d+"
 _PLATFORM_ID = re.compile(
     rf"{UUID_PATTERN.pattern}|{_ASTERISK_ID}|(CA)?[0-9a-f]{{32}}|v\d:[\w=-]{{20,}}|rtp-\d+-\d+", re.IGNORECASE
@@ -59,6 +60,7 @@ def _write(level: str, event: str, fields: dict[str, object], exception: BaseExc
 
 def _write_lines(descriptor: int) -> None:
     """Past Python's buffer, whose lock a stuck write would hold against the program's exit."""
+    written_at = deque[float](maxlen=_BUSY_LINES_PER_S)
     while True:
         lines = [_lines.get(), *(_lines.get() for _ in range(_lines.qsize()))]
         data = "".join(_format(*line) for line in lines if line).encode()
@@ -69,7 +71,9 @@ def _write_lines(descriptor: int) -> None:
             DROPPED_LINES.inc(data.count(b"\n"))
         if None in lines:
             return
-        time.sleep(_GATHER_S)
+        written_at.extend([time.monotonic()] * len(lines))
+        if len(written_at) == _BUSY_LINES_PER_S and written_at[-1] - written_at[0] < 1:
+            time.sleep(_GATHER_S)  # Each wake of this thread takes the GIL from the calls.
 
 
 def _format(at: float, fields: dict[str, object]) -> str:
