@@ -16,7 +16,7 @@ import rtmeta
 from tests.telephony.support import audiosocket, dial, dialplan, new_id, pressed, websocket
 from tools.events.sounds import indication, silence, sine
 from tools.telephony import harness
-from tools.telephony.harness import END_FRAME
+from tools.telephony.harness import END_FRAME, wait_until
 
 STOP = '{"type": "stop"}'
 NO_ERROR = {"type": "end", "error": None, "error_code": None}
