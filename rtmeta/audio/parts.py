@@ -9,7 +9,7 @@ from rtmeta.audio.pipes import Pipe, read_fully
 
 SMALLEST_PART_BYTES = 512  # It also covers the first pages of an Ogg file's tracks, which each look like a start.
 _SCAN_BYTES = 1 << 20
-_LONGEST_SIGNATURE_BYTES = 16
+_LONGEST_SIGNATURE_BYTES = 32
 
 
 class _Signature(NamedTuple):
@@ -31,7 +31,7 @@ class _Signature(NamedTuple):
 _SIGNATURES = [
     _Signature(magic, re.compile(rest, re.DOTALL))
     for magic, rest in {
-        b"RIFF": rb"....WAVE",
+        b"RIFF": rb"....(?:WAVE|AVI )",
         b"RIFX": rb"....WAVE",
         b"RF64": rb"....WAVE",
         b"FORM": rb"....AIF[FC]",
@@ -41,30 +41,50 @@ _SIGNATURES = [
         b"caff\0\1\0\0": rb"",
         b"NIST_1A\n": rb"",
         b"#!AMR": rb"\n|-WB\n",
+        b"riff\x2e\x91\xcf\x11": rb"",  # Wave64
+        b"\x30\x26\xb2\x75\x8e\x66\xcf\x11\xa6\xd9": rb"",  # WMA and WMV
+        b"FLV\1": rb"[\1\4\5]\0\0\0\x09\0{4}",
+        b"Creative Voice File": rb"",
+        b"wvpk": rb".{4}[\2-\x10]\x04\0.{5}\0{4}.{5}[\x08-\x0f\x18-\x1f]",  # the first block, at sample 0
     }.items()
 ]
 
 
 def split(file: IO[bytes], head: bytes) -> Iterator[IO[bytes]]:
     """Each part as a file that stands at its start, or just `file`. A part is good until the next is asked for."""
-    signature = next((each for each in _SIGNATURES if each.is_at(head, 0)), None)
     if isinstance(file, Pipe):
-        yield from _pipe_parts(file, signature) if signature else [file]
+        yield from _pipe_parts(file, signature) if (signature := _signature_of(head)) else [file]
         return
     start, size = 0, file.seek(0, os.SEEK_END)
     while start < size:
-        if signature:
-            end = size if _claimed_bytes(head) == size else _next_start(file, start, size, signature)
-        else:
-            end = _mp4_end(file, start, size) if head.startswith(b"ftyp", 4) else size
+        end = _part_end(file, _head_at(file, start) if start else head, start, size)
         part = file if end - start == size else cast(IO[bytes], _Slice(file, start, end))
         part.seek(0)
         yield part
         start = end
 
 
+def _signature_of(head: bytes) -> _Signature | None:
+    return next((each for each in _SIGNATURES if each.is_at(head, 0)), None)
+
+
+def _head_at(file: IO[bytes], start: int) -> bytes:
+    file.seek(start)
+    return read_fully(file, _LONGEST_SIGNATURE_BYTES)
+
+
+def _part_end(file: IO[bytes], head: bytes, start: int, size: int) -> int:
+    """A part needs no search if it is as long as it says. Only then can the next be of another format."""
+    if (signature := _signature_of(head)) is None:
+        return _mp4_end(file, start, size) if head.startswith(b"ftyp", 4) else size
+    if claimed := _claimed_bytes(head):
+        end = start + claimed
+        if end == size or (end < size and _signature_of(_head_at(file, end))):
+            return end
+    return _next_start(file, start, size, signature)
+
+
 def _claimed_bytes(head: bytes) -> int | None:
-    """A file that is as long as it says needs no search."""
     if not head.startswith((b"RIFF", b"RIFX", b"FORM")):
         return None
     return 8 + int.from_bytes(head[4:8], "little" if head.startswith(b"RIFF") else "big")

@@ -49,7 +49,8 @@ def decode(file: IO[bytes], cleanup: ExitStack, **raw_format: Any) -> Recording:
         sound = cleanup.enter_context(_ForwardFile(handle, "r", **raw_format))
     if sound.frames <= 0:  # As in a WAV whose writer never came back to fill in the length.
         raise UndecodedError
-    return Recording(sound.samplerate, sound.channels, _blocks(sound, file, callbacks))
+    omissions: list[str] = []
+    return Recording(sound.samplerate, sound.channels, _blocks(sound, file, callbacks, omissions), omissions)
 
 
 class _Callbacks:
@@ -84,7 +85,7 @@ class _Callbacks:
             raise UndecodedError from error
 
 
-def _blocks(sound: _ForwardFile, file: IO[bytes], callbacks: _Callbacks) -> Iterator[Floats]:
+def _blocks(sound: _ForwardFile, file: IO[bytes], callbacks: _Callbacks, omissions: list[str]) -> Iterator[Floats]:
     dtype, frames_left = "int16" if sound.subtype == "PCM_16" else "float32", sound.frames
     while frames_left > 0:
         block = np.empty((min(frames_left, BLOCK_FRAMES), sound.channels), dtype)
@@ -96,6 +97,8 @@ def _blocks(sound: _ForwardFile, file: IO[bytes], callbacks: _Callbacks) -> Iter
         yield checked_pcm(to_float(block[:frames])) if dtype == "int16" else block[:frames]
     if sound.format in _MAY_STOP_SHORT and file.tell() + _TAG_BYTES < file.seek(0, os.SEEK_END):
         raise UndecodedError
+    if sound.format == "FLAC" and (left := -file.tell() + file.seek(0, os.SEEK_END)) > _TAG_BYTES:
+        omissions.append(f"at least {left:,} bytes after the end of the FLAC audio were left out")
     if sound.format in _LENGTH_IN_HEADER and wav.is_more_audio(peek(file, wav.TRAILER_HEAD_BYTES)):
         reached = file.tell()
         raise ShortHeaderError(file.seek(0, os.SEEK_END) - reached, sound.format in _WAV_FORMATS)

@@ -164,3 +164,25 @@ def test_the_shared_inputs_get_their_right_answers(shared_data):
     assert [decision.label for decision in engine.analyze_channels(inputs / "two-tracks.mkv")] == ["female", "male"]
     assert duration_s(inputs / "chained.ogg") == pytest.approx(12, abs=0.1)
     assert 13.9 < min(s.start_s for s in engine.segment(inputs / "gap.ts") if s.label == "male") < 15.5
+
+
+@pytest.mark.parametrize("open_as", [io.BytesIO, Piped])
+@pytest.mark.parametrize(
+    ("container", "codec"),
+    [("flv", "aac"), ("asf", "wmav2"), ("wv", "wavpack"), ("voc", "pcm_s16le"), ("w64", "pcm_s24le"), ("avi", "mp2")],
+)
+def test_rarer_formats_are_read_past_a_join(voices, open_as, container, codec):
+    parts = [
+        through_ffmpeg(voice, rate, container, codec, quality={"b": "64000"})
+        for voice, rate in zip(voices.values(), (44100, 32000), strict=True)
+    ]
+    samples, rate = read_audio(open_as(b"".join(parts)))
+    assert start_s(samples[:, 0], rate, voices["male"]) == pytest.approx(len(voices["female"]) / 8000, abs=0.2)
+
+
+def test_a_part_in_another_format_is_read_or_counted(voices):
+    wav, flac = encoded(voices["female"]), encoded(voices["male"], format="FLAC")
+    samples, rate = read_audio(io.BytesIO(wav + flac + flac))
+    assert len(samples) == len(voices["female"]) + 2 * len(voices["male"])
+    with pytest.warns(rtmeta.AudioWarning, match=r"at least \d\d,\d{3} bytes after the end of the FLAC"):
+        assert duration_s(io.BytesIO(flac + wav)) == len(voices["male"]) / rate
