@@ -25,7 +25,7 @@ def check_level(samples: Floats) -> None:
 
 @brief_kernel
 def _scale_if_jumpy(samples: Floats, channels: int) -> int:
-    """Full scale, which is 1 or that of int16, or else 0 if a glance shows next to no jumps."""
+    """Full scale, which is 1 or that of int16, or else 0 if a few probes show next to no jumps."""
     peak, jumps, jumps_as_int16 = 0.0, 0, 0
     for index in range(0, len(samples) - channels, 1 + len(samples) // _PROBES):
         step = abs(samples[index + channels] - samples[index])

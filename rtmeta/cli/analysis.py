@@ -1,6 +1,5 @@
 """The work of `rtmeta analyze`: each file is decoded once, for every model and channel."""
 
-import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -11,8 +10,9 @@ from rtmeta import Engine, Error
 from rtmeta.audio.channels import ChannelSimilarity, same_answer
 from rtmeta.audio.files import open_audio
 from rtmeta.audio.recording import Recording
-from rtmeta.cli.options import STDIN, pipe_encoding
+from rtmeta.cli.options import source_arguments
 from rtmeta.cli.rows import Row, RowFormat
+from rtmeta.overwriting import STDIN
 from rtmeta.tasks.recordings import decide_channels
 from rtmeta.workers import LoadsLazily
 
@@ -45,15 +45,9 @@ class Analyzer(LoadsLazily):
     @contextmanager
     def opened(self, path: str) -> Iterator[Recording]:
         """With the path in any error."""
-        is_pipe = path == STDIN
+        is_pipe, source = path == STDIN, source_arguments(path, self.sample_rate, self.encoding)
         try:
-            with open_audio(
-                sys.stdin.buffer if is_pipe else path,
-                sample_rate=self.sample_rate,
-                encoding=pipe_encoding(self.sample_rate, self.encoding) if is_pipe else self.encoding,
-                live=is_pipe,
-                downmix=self.downmix,
-            ) as recording:
+            with open_audio(**source, live=is_pipe, downmix=self.downmix) as recording:
                 yield self.leave_out(recording)
         except Error as error:
             raise Error(f"{'standard input' if is_pipe else path}: {error}") from error

@@ -9,7 +9,7 @@ import numpy as np
 from rtmeta import Engine, Error, OptionError
 from rtmeta.audio.files import describe_skipped, find_audio
 from rtmeta.cli.console import complain, progress_bar
-from rtmeta.cli.options import STDIN
+from rtmeta.overwriting import STDIN
 from rtmeta.workers import batch_slices, results_in_order, usable_cores
 
 _LONG_JOB_BYTES = 16 << 20

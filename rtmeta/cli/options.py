@@ -1,13 +1,14 @@
 """Options that several commands share."""
 
+import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from rtmeta import OptionError
+from rtmeta.overwriting import STDIN
 
-STDIN = "-"
 MODEL_HELP = "gender (the default), lin2003, age, or the path of an ONNX file."
 
 Model = Annotated[str, typer.Option(help=MODEL_HELP, show_default=False)]
@@ -35,6 +36,12 @@ def chosen_format(default: str = "table", **flags: bool) -> str:
     return chosen[0] if chosen else default
 
 
-def pipe_encoding(rate: int | None, encoding: str | None) -> str | None:
-    """A pipe has no extension to say that it lacks a header; either option says so."""
-    return encoding or (None if rate is None else "s16le")
+def source_arguments(path: str, rate: int | None, encoding: str | None) -> dict[str, Any]:
+    """For the API. A pipe has no extension to say that it lacks a header; either option says so."""
+    if path != STDIN:
+        return {"source": path, "sample_rate": rate, "encoding": encoding}
+    return {
+        "source": sys.stdin.buffer,
+        "sample_rate": rate,
+        "encoding": encoding or (None if rate is None else "s16le"),
+    }

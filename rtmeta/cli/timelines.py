@@ -1,13 +1,12 @@
 """The work of `rtmeta segment` on one file."""
 
-import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
 
 from rtmeta import Engine, Segment
-from rtmeta.cli.options import STDIN, pipe_encoding
+from rtmeta.cli.options import source_arguments
 from rtmeta.workers import LoadsLazily
 
 
@@ -36,11 +35,8 @@ class TimelineMaker(LoadsLazily):
         return partial(segment, speakers=Speakers.load(self.speakers), engine=self.engine)
 
     def timeline(self, path: str) -> tuple[str, list[Segment]]:
-        is_pipe = path == STDIN
         return path, self.segment(
-            sys.stdin.buffer if is_pipe else path,
-            sample_rate=self.sample_rate,
-            encoding=pipe_encoding(self.sample_rate, self.encoding) if is_pipe else self.encoding,
+            **source_arguments(path, self.sample_rate, self.encoding),
             channel=self.channel,
             downmix=self.downmix,
             min_confidence=self.min_confidence,

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
-from rtmeta.audio.files import find_audio
+from rtmeta.audio.files import describe_skipped, find_audio
 from rtmeta.core.decision import UNKNOWN
 from rtmeta.data.tables import COMMON_VOICE_SPEAKER, PATH_COLUMNS, ManifestError, column_key, fold, read_table
 
@@ -149,9 +149,9 @@ def _table_entries(table: Path, extra: dict[str, str]) -> Iterator[Entry]:
         yield Entry(os.path.normpath(os.path.join(home, name.replace("\\", "/"))), cells | extra, place)  # noqa: PTH118
 
 
-def _folder_entries(folder: Path, label: str) -> Iterator[Entry]:
+def _folder_entries(folder: Path, label: str, skipped: list[str]) -> Iterator[Entry]:
     """`[split/]class/[speaker/]recording`."""
-    found = [(path, Path(path).relative_to(folder).parts[:-1]) for path in find_audio([folder])]
+    found = [(path, Path(path).relative_to(folder).parts[:-1]) for path in find_audio([folder], skipped.append)]
     if loose := [path for path, parts in found if not parts]:
         raise ManifestError(f"{loose[0]} is in no class's folder: give one folder per class, or name a table")
     has_splits = all(len(parts) > 1 and _split_name(parts[0]) in SPLITS for _, parts in found)
@@ -165,7 +165,7 @@ def read_manifest(source: str | os.PathLike[str] | Manifest, label: str | None =
     """Read a CSV or TSV file, a Common Voice folder, or one folder per class, whose names fill the column `label`."""
     if isinstance(source, Manifest):
         return source
-    path = Path(source)
+    path, skipped = Path(source), list[str]()
     if not path.is_dir():
         entries = list(_table_entries(path, {}))
     elif (path / "manifest.csv").is_file():
@@ -175,7 +175,7 @@ def read_manifest(source: str | os.PathLike[str] | Manifest, label: str | None =
     elif tables := sorted(path.glob("ss-corpus-*.tsv")):
         entries = [entry for table in tables for entry in _table_entries(table, {})]
     else:
-        entries = list(_folder_entries(path, column_key(label or FOLDER_LABEL)))
+        entries = list(_folder_entries(path, column_key(label or FOLDER_LABEL), skipped))
     if not entries:
         raise ManifestError(f"{path} holds no recordings")
-    return Manifest(str(path), entries)
+    return Manifest(str(path), entries, notes=(f"In the folders, {describe_skipped(skipped)}.",) if skipped else ())

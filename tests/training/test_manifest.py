@@ -132,3 +132,10 @@ def test_one_folder_per_class(tmp_path):
 def test_corpora_do_not_share_speakers(read):
     manifest = read("path,corpus,speaker,gender\na.wav,x,19,female\nb c.wav,y,19,male\n")
     assert manifest.unit_count == 2
+
+
+def test_what_a_class_s_folder_holds_besides_audio_is_counted(tmp_path):
+    (tmp_path / "high").mkdir()
+    for name in "a.wav", "a.txt":
+        (tmp_path / "high" / name).write_text("words")
+    assert read_manifest(tmp_path).notes == ("In the folders, skipped 1 file that holds no audio: 1 .txt.",)

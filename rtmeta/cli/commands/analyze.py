@@ -10,7 +10,7 @@ import typer
 from rtmeta import OptionError
 from rtmeta.cli import options
 from rtmeta.cli.console import quiet_libraries
-from rtmeta.overwriting import Kind, check_output
+from rtmeta.overwriting import STDIN, Kind, check_output
 
 
 def command(
@@ -36,7 +36,7 @@ def command(
     from rtmeta.core.pcm import bytes_per_sample
 
     kind, models = options.chosen_format(json=json, csv=csv), list(dict.fromkeys(model or [DEFAULT_MODEL]))
-    if options.STDIN in paths and plot:
+    if STDIN in paths and plot:
         raise OptionError("--plot needs a file, not a pipe")
     if exclude and plot:
         raise OptionError("--plot draws the whole file, so it does not go with --exclude")
@@ -57,7 +57,7 @@ def command(
     row_format = RowFormat(kind, files, models, labels)
 
     with quiet_libraries():
-        if files == [options.STDIN] and not exclude:
+        if files == [STDIN] and not exclude:
             texts = (row_format.lines([row]) for row in analyzer.pipe())
         else:
             work = partial(analyzer.lines, row_format)

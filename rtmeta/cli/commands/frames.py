@@ -41,14 +41,8 @@ def command(
         plot_format(plot)
         check_output(plot, Kind.PLOT, [path, model, out])
         drawn = FramePlot()
-    is_pipe = path == options.STDIN
-    batches = Engine(model).frame_batches(
-        sys.stdin.buffer if is_pipe else path,
-        sample_rate=rate,
-        encoding=options.pipe_encoding(rate, encoding) if is_pipe else encoding,
-        channel=channel,
-        downmix=downmix,
-    )
+    source = options.source_arguments(path, rate, encoding)
+    batches = Engine(model).frame_batches(**source, channel=channel, downmix=downmix)
     with atomic_write(out, inputs=[path, model]) if out else nullcontext(sys.stdout) as file, quiet_libraries():
         for count, (number, frames) in enumerate(batches):
             if count == 0 and kind == "csv":
