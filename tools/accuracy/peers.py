@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import parselmouth
 import soxr
-from sklearn.linear_model import LogisticRegression
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 from rtmeta.core.compiled import Doubles, Floats
 from rtmeta.core.resample import RATE_HZ
@@ -39,13 +39,13 @@ def _by_pitch(voice: Floats) -> float:
 
 def _by_resemblyzer(corpus: Corpus, voices: Sequence[Floats]) -> Doubles:
     def embedded(narrow: Sequence[Floats]) -> Floats:
-        return teachers.describe(teachers.resemblyzer(), [soxr.resample(each, RATE_HZ, WIDE_HZ) for each in narrow])
+        wide = [soxr.resample(each, RATE_HZ, WIDE_HZ) for each in narrow]
+        return teachers.describe(teachers.resemblyzer(), wide, seconds=1)
 
-    def fitted() -> LogisticRegression:
-        train = adults(corpus, "train", clips_per_speaker=2)
-        return LogisticRegression(C=10, class_weight="balanced").fit(embedded(_first_seconds(train)), _is_female(train))
-
-    return corpus.cached("resemblyzer-gender", fitted).predict(embedded(voices)).astype(float)
+    train = adults(corpus, "train", clips_per_speaker=3)
+    embeddings = corpus.cached("resemblyzer-first-seconds", lambda: embedded(_first_seconds(train)))
+    head = LinearDiscriminantAnalysis("lsqr", shrinkage="auto", priors=(0.5, 0.5)).fit(embeddings, _is_female(train))
+    return head.predict(embedded(voices)).astype(float)
 
 
 def errors(corpus: Corpus, calls: Manifest, reports: Sequence[Report]) -> str:
