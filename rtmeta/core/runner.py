@@ -40,10 +40,11 @@ def window_starts(marks: Marks, filled: int, rows: int, pause_frames: int) -> tu
 
 @brief_kernel
 def _has_nan(logits: Floats) -> bool:
-    count = 0
-    for value in logits.flat:
-        count += np.isnan(value)
-    return count > 0
+    found = False
+    for row in range(len(logits)):
+        for column in range(logits.shape[1]):
+            found |= logits[row, column] != logits[row, column]
+    return found
 
 
 class Runner:

@@ -59,7 +59,6 @@ class Monitor:
         *,
         outbound: bool = False,
         on_frames: Callable[[Frames], object] | None = None,
-        max_pass_gap_s: float = _MAX_PASS_GAP_S,
     ) -> None:
         """The `caller`'s runner takes 8 kHz."""
         self.caller, self._runner, self._rule, self._on_frames = caller, caller.runner, rule, on_frames
@@ -76,7 +75,9 @@ class Monitor:
         self._events: list[Event] = []
         self._unheard: list[Floats] = []  # by the network
         self._packets = self._packets_due = self._samples = 0  # The samples are at 8 kHz.
-        self._max_pass_gap_s = self._pass_due_s = max_pass_gap_s
+        self._pass_due_s = _MAX_PASS_GAP_S
+        self.pass_wanted_at_s = 0.0
+        """`on_frames` may set this, to be called again no later than the packet that reaches it."""
         self._rows_end_s, self._watch_until_s, self._last_speech_s = 0.0, 0.0, -math.inf
         self._hop_s = self._runner.model.spec.hops * HOP_S
         self._has_finished = False
@@ -273,7 +274,9 @@ class Monitor:
             self.decide_afresh()
 
     def _next_pass_s(self, now_s: float) -> float:
-        activity, due_s = self._activity, now_s + self._max_pass_gap_s
+        activity, due_s = self._activity, now_s + _MAX_PASS_GAP_S
+        if now_s < self.pass_wanted_at_s:
+            due_s = min(due_s, self.pass_wanted_at_s)
         if activity.change_due_s is not None:
             due_s = min(due_s, self._row_due_s(max(activity.change_due_s, self._rows_end_s + self._hop_s)))
         elif activity.is_speaking:

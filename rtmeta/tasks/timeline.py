@@ -80,9 +80,13 @@ class Segmenter:
         return self.runner.time_s
 
     @property
+    def long_pause_from_s(self) -> float:
+        """The `time_s` after which the pause since the last phrase is known to be long, if it goes on."""
+        return self._last_speech_s + self._settings.max_gap_s + _FRONT_END_LAG_S
+
+    @property
     def is_in_long_pause(self) -> bool:
-        quiet_s = self.time_s - _FRONT_END_LAG_S - self._last_speech_s
-        return quiet_s > self._settings.max_gap_s and not self._finder.is_in_speech
+        return self.time_s > self.long_pause_from_s and not self._finder.is_in_speech
 
     def hear(self, samples: Floats) -> None:
         for frames in self.runner.batches(samples):

@@ -7,12 +7,11 @@ from rtmeta.core.buffer import Chunk
 from rtmeta.core.decision import UNKNOWN, Decision
 from rtmeta.core.event import Event
 from rtmeta.core.frames import Frames
+from rtmeta.core.grid import HOP_S
 from rtmeta.tasks.decision import choose_label
 from rtmeta.tasks.monitor import NOBODY, Monitor
 from rtmeta.tasks.timeline import Segmenter
 from rtmeta.tasks.votes import Trace, calibrate
-
-_PASS_GAP_S = 0.1  # A pause is known to be long to within this.
 
 
 @dataclass(frozen=True)
@@ -41,7 +40,7 @@ class Tracker:
         min_confidence: float,
         on_event: Callable[[Event], object] | None,
     ) -> None:
-        self.monitor = open_monitor(on_frames=self._add, max_pass_gap_s=_PASS_GAP_S)
+        self.monitor = open_monitor(on_frames=self._add)
         """Give the prompt to this, and the audio only to the tracker."""
         self._segmenter, self._min_confidence, self._on_event = segmenter, min_confidence, on_event
         self._speech_from_s: float | None = None
@@ -73,6 +72,7 @@ class Tracker:
 
     def _add(self, frames: Frames) -> None:
         self._segmenter.add(frames)
+        self.monitor.pass_wanted_at_s = self._segmenter.long_pause_from_s + HOP_S  # or new speech might hide it
         if self._speech_from_s is None and (trace := Trace(frames)).speech_s.any():
             self._speech_from_s = float(trace.time_s[trace.speech_s > 0][0])
         if self._turn is None and self._speech_from_s is not None and (decision := self.monitor.decision):
