@@ -189,7 +189,7 @@ class VoiceActivityDetector(vad.VAD):
 class _ActivityStream(vad.VADStream):
     def __init__(self, detector: VoiceActivityDetector, tap: SpeechTap) -> None:
         super().__init__(detector)
-        self._detector, self._tap = detector, tap
+        self._detector, self.tap = detector, tap
         self._frames: deque[rtc.AudioFrame] = deque()  # The speech, with what came just before it.
         self._samples, self._now_s, self._held_s, self._inference_s = 0, 0.0, 0.0, 0.0
         self._is_speaking, self._changed_s = False, 0.0
@@ -203,7 +203,7 @@ class _ActivityStream(vad.VADStream):
                 self._frames.clear()
 
     def _hear(self, frame: rtc.AudioFrame) -> None:
-        tap, started_s = self._tap, time.perf_counter()
+        tap, started_s = self.tap, time.perf_counter()
         _hear(tap, frame)
         self._inference_s = time.perf_counter() - started_s
         self._detector._note_hint(tap.hint)
@@ -251,7 +251,7 @@ class _ActivityStream(vad.VADStream):
             speech_duration=speech_s,
             silence_duration=silence_s,
             frames=frames,
-            probability=self._tap.probability,
+            probability=self.tap.probability,
             inference_duration=self._inference_s,
             speaking=self._is_speaking,
         )

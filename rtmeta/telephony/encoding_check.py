@@ -26,6 +26,10 @@ class EncodingCheck:
         self._unchecked = bytearray()
         self._likely: str | None = None
 
+    @staticmethod
+    def warm_up() -> None:
+        _roughness(bytes(_MIN_BYTES), "s16le")
+
     def add(self, audio: bytes) -> None:
         self._unchecked += audio
         while len(self._unchecked) >= _BLOCK_BYTES:

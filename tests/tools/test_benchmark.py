@@ -23,5 +23,5 @@ def test_a_quick_run_replaces_its_own_tables_and_leaves_the_rest_of_the_page(tmp
     tables = dict(written.findall(page.read_text()))
     assert all(text.strip() in done.stdout for text in tables.values())
     assert re.search(r"\| stream, 20 ms chunks \| \d", tables["cores"])
-    assert re.search(r"\| monitor, with a prompt( \| [\d,.]+){4} \|", tables["streams"])
+    assert re.search(r"\| monitor, with a prompt( \| [\d,.]+){3} \|", tables["streams"])
     assert written.sub("", page.read_text()) == written.sub("", before)

@@ -7,6 +7,7 @@ import argparse
 import os
 import platform
 import re
+import resource
 import sys
 import tempfile
 import time
@@ -17,7 +18,7 @@ from pathlib import Path
 from threadpoolctl import threadpool_limits
 
 from rtmeta.output import atomic_write
-from tools.benchmark import live, recordings, scaling, startup, tables
+from tools.benchmark import clocks, live, plugins, recordings, scaling, serving, startup, tables
 from tools.benchmark.features import Bench
 from tools.benchmark.inputs import FULL, QUICK, Inputs
 from tools.telephony.harness import ROOT
@@ -25,17 +26,21 @@ from tools.telephony.harness import ROOT
 SECTIONS = {
     section.__name__: section
     for section in (
-        *(recordings.peers, live.streams, live.protocols, recordings.interfaces, recordings.formats),
-        *(scaling.cores, scaling.memory, startup.startup),
+        *(recordings.peers, live.streams, serving.server, plugins.plugins),
+        *(recordings.interfaces, recordings.formats, scaling.cores, startup.startup),
     )
 }
-_PACKAGES = ("numpy", "numba", "onnxruntime", "soundfile", "praat-parselmouth", "silero-vad", "resemblyzer", "torch")
+_PACKAGES = ("numba", "onnxruntime", "praat-parselmouth", "silero-vad", "resemblyzer", "pipecat-ai", "livekit-agents")
 
 
 def machine() -> str:
-    processor = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text()) or [platform.machine()]
+    described = Path("/proc/cpuinfo").read_text()
+    processor = re.findall(r"model name\s*: (.*)", described) or [platform.machine()]
     versions = [f"{name} {found.version}" for name in _PACKAGES for found in metadata.distributions(name=name)]
-    hardware = f"{processor[0]}, {len(os.sched_getaffinity(0))} cores, load {os.getloadavg()[0]:.1f} at the start"
+    vectors = "with VNNI" if re.search(r"avx(512)?_vnni", described) else "with no VNNI"
+    hardware = (
+        f"{processor[0]} {vectors}, {len(os.sched_getaffinity(0))} cores, load {os.getloadavg()[0]:.1f} at the start"
+    )
     return f"{hardware}. Python {platform.python_version()}, {', '.join(versions)}."
 
 
@@ -71,6 +76,8 @@ def main() -> None:
                 file.write(page)
 
     publish("machine", machine() + (" A quick run, on small inputs." if options.quick else ""))
+    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+    clocks.python("-m", "rtmeta", "warmup")
     with tempfile.TemporaryDirectory() as scratch, threadpool_limits(1):
         bench, failed = Bench(inputs, Path(scratch)), []
         for name in names:

@@ -1,49 +1,41 @@
-"""Each feature on files, as each interface offers it. A cost is measured once, and serves every table that needs it."""
+"""Each feature on files, as each interface offers it."""
 
 import re
 from collections.abc import Callable
-from functools import cache, cached_property, partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import NamedTuple
 
-import soundfile
-
-from rtmeta import Engine, triage
+from rtmeta import Engine, Frames, triage
 from rtmeta.audio.files import Source, find_audio, open_audio
-from rtmeta.audio.recording import BLOCK_FRAMES
 from rtmeta.bundled import BUNDLED_MODELS, model_path
 from tools.benchmark import clocks
 from tools.benchmark.clocks import Cost
 from tools.benchmark.inputs import CLIP_S, Inputs
 from tools.telephony.harness import Server
 
-DECODING = "plain decoding"
-
 
 class Feature(NamedTuple):
     call: Callable[[Path], object]
     """Takes a file or a folder."""
-    command: tuple[object, ...] | None = None
-    server_options: tuple[str, ...] | None = None
+    command: tuple[object, ...]
+    upload_query: str | None = None
     command_takes_folders: bool = True
 
 
-def decode(path: str | Path) -> None:
-    with soundfile.SoundFile(path) as sound:
-        while len(sound.read(BLOCK_FRAMES, "int16" if sound.subtype == "PCM_16" else "float32")) == BLOCK_FRAMES:
-            pass
-
-
-def upload(server: Server, path: str | Path) -> None:
-    status, reply = server.request("/analyze", Path(path).read_bytes(), headers={"Content-Type": "audio/*"})
+def _upload(server: Server, path: str | Path, query: str = "") -> None:
+    status, reply = server.request(f"/analyze?{query}", Path(path).read_bytes(), headers={"Content-Type": "audio/*"})
     if status != 200:
         raise RuntimeError(f"{path}: {reply}")
 
 
-def read_frames(engine: Engine, source: Source, sample_rate: int | None = None) -> object:
-    """Columns are computed when they are first read."""
-    frames = engine.frames(source, sample_rate=sample_rate)
+def read_columns(frames: Frames) -> object:
+    """They are computed when they are read."""
     return frames.speech, frames.pitch_hz, frames.level_db, frames.music, frames.scores
+
+
+def read_frames(engine: Engine, source: Source, sample_rate: int | None = None) -> object:
+    return read_columns(engine.frames(source, sample_rate=sample_rate))
 
 
 def _follow(engine: Engine, path: str) -> object:
@@ -59,7 +51,6 @@ def each_file(work: Callable[[str], object]) -> Callable[[Path], object]:
 class Bench:
     def __init__(self, inputs: Inputs, scratch: Path) -> None:
         self.inputs, self.sizes, self.scratch = inputs, inputs.sizes, scratch
-        self.api, self.command, self.server = cache(self._api), cache(self._command), cache(self._server)
 
     @cached_property
     def engines(self) -> dict[str, Engine]:
@@ -69,16 +60,11 @@ class Bench:
     def features(self) -> dict[str, Feature]:
         engines, speakers, path = self.engines, triage.enroll(self.inputs.people()), self.scratch / "speakers.npz"
         speakers.save(path)
-        default, models = engines["gender"], ("--model=gender", "--model=age")
+        default = engines["gender"]
         return {
-            DECODING: Feature(each_file(decode)),
-            "analyze": Feature(each_file(default.analyze), ("analyze", "--json"), ()),
-            "analyze, gender and age": Feature(
-                each_file(lambda path: (default.analyze(path), engines["age"].analyze(path))),
-                ("analyze", "--json", *models),
-            ),
+            "analyze": Feature(each_file(default.analyze), ("analyze", "--json"), ""),
             "frames": Feature(each_file(partial(read_frames, default)), ("frames",), command_takes_folders=False),
-            "events": Feature(each_file(partial(_follow, default)), ("events", "--json"), command_takes_folders=False),
+            "events": Feature(each_file(partial(_follow, default)), ("events", "--json"), "timeline=1", False),
             "segment": Feature(each_file(default.segment), ("segment", "--json")),
             "diarize": Feature(each_file(partial(default.segment, diarize=True)), ("segment", "--diarize", "--json")),
             "triage": Feature(triage.rank, ("triage", "--no-cache")),
@@ -87,24 +73,24 @@ class Bench:
             ),
         }
 
-    def _api(self, name: str, source: Path) -> Cost:
+    def api(self, name: str, source: Path) -> Cost:
         call = self.features[name].call
         call(self.inputs.file(CLIP_S))
         return clocks.typical(lambda: clocks.once(lambda: call(source)), self.sizes.patience_s)
 
-    def _command(self, name: str, source: Path) -> Cost | None:
+    def command(self, name: str, source: Path) -> Cost | None:
         feature = self.features[name]
-        if feature.command is None or (source.is_dir() and not feature.command_takes_folders):
+        if source.is_dir() and not feature.command_takes_folders:
             return None
         feature.call(self.inputs.file(CLIP_S))  # Leaves the compiled code on disk.
         options = ["--jobs=1"] if feature.command_takes_folders else []
         return clocks.python("-m", "rtmeta", *feature.command, *options, source)
 
-    def _server(self, name: str, source: Path) -> Cost | None:
-        if (options := self.features[name].server_options) is None:
+    def upload(self, name: str, source: Path) -> Cost | None:
+        if (query := self.features[name].upload_query) is None:
             return None
-        with Server("--max-upload-mb=500", *options) as server:
-            send = each_file(lambda path: upload(server, path))
+        with Server("--max-upload-mb=500") as server:
+            send = each_file(lambda path: _upload(server, path, query))
             send(self.inputs.file(CLIP_S))
             cost = clocks.typical(lambda: clocks.once(lambda: send(source), server.cpu_s), self.sizes.patience_s)
             (peak_kib,) = re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{server.process.pid}/status").read_text())

@@ -19,7 +19,7 @@ from rtmeta.audio.files import read_audio
 
 Samples = NDArray[np.int16]
 PHONE_HZ, WIDE_HZ = 8000, 16000
-BLIP_S, CLIP_S = 0.3, 4
+WORD_S, CLIP_S = 0.3, 4
 _VERSION = 1
 _ENROLMENT_S = 20
 _FORMATS = {"wav": ("WAV", "PCM_16"), "mp3": ("MP3", "MPEG_LAYER_III"), "opus": ("OGG", "OPUS")}
@@ -34,15 +34,14 @@ class Sizes:
     files: int
     clips: int
     speakers: int
-    live_calls: int
+    load: float
+    """The share of the server's full count of calls."""
     patience_s: float
     """How long a short measurement is repeated for."""
 
 
-FULL = Sizes(
-    speech_s=1200, medium_s=180, long_s=3600, files=4000, clips=40, speakers=35, live_calls=400, patience_s=0.3
-)
-QUICK = Sizes(speech_s=60, medium_s=9, long_s=60, files=20, clips=2, speakers=2, live_calls=50, patience_s=0.02)
+FULL = Sizes(speech_s=1200, medium_s=60, long_s=3600, files=1000, clips=40, speakers=35, load=1, patience_s=0.3)
+QUICK = Sizes(speech_s=60, medium_s=9, long_s=60, files=20, clips=2, speakers=2, load=0.02, patience_s=0.02)
 
 
 class Inputs:

@@ -1,4 +1,4 @@
-"""Tables on live calls, in the library and through the server."""
+"""The table on live calls in the library."""
 
 import io
 import time
@@ -9,22 +9,17 @@ from typing import Any, NamedTuple
 import numpy as np
 import soundfile
 
-from rtmeta import Engine
-from rtmeta.audio.files import find_audio
-from rtmeta.core.pcm import decode
 from tools.benchmark import clocks
-from tools.benchmark.features import Bench
+from tools.benchmark.features import Bench, read_columns
 from tools.benchmark.inputs import PHONE_HZ, WIDE_HZ, Samples
 from tools.benchmark.peers import LIVE_PEER
 from tools.benchmark.tables import Cell, duration, table
-from tools.telephony import load
-from tools.telephony.harness import Server
 
 PACKET_S = 0.02
 CALL_S = 10
-_CHUNKS_S = (0.001, PACKET_S, 1)
+_CHUNKS_S = (0.001, PACKET_S)
 _FOLLOWED_CALLS = 4
-_PROMPT_S, _ECHO_DELAY_S, _ECHO_GAIN = 4, 0.06, 0.1
+PROMPT_S, _ECHO_DELAY_S, _ECHO_GAIN = 4, 0.06, 0.1
 Open = Callable[[int, str], Any]
 """Takes a rate and an encoding, and gives something with `push`."""
 
@@ -80,16 +75,6 @@ def _follow(open_listener: Open, call: Call) -> float:
     return CALL_S
 
 
-class _LiveFrames:
-    """The network runs for every chunk that completes a row, as Silero's does."""
-
-    def __init__(self, engine: Engine, rate_hz: int, encoding: str) -> None:
-        self._runner, self._encoding = engine.runner(rate_hz), encoding
-
-    def push(self, chunk: bytes) -> object:
-        return self._runner.process(decode(chunk, self._encoding)).speech
-
-
 class _Timed:
     """Notes the wall time of each push."""
 
@@ -117,7 +102,7 @@ def streams(bench: Bench) -> str:
         title: str, hear: Callable[..., float], open_listener: Open, rate_hz: int = PHONE_HZ, prompted: bool = False
     ) -> list[Cell]:
         clips = inputs.clips(CALL_S, rate_hz)[: _FOLLOWED_CALLS if hear is _follow else None]
-        prompt = inputs.speech(_PROMPT_S, rate_hz, place=bench.sizes.clips) if prompted else None
+        prompt = inputs.speech(PROMPT_S, rate_hz, place=bench.sizes.clips) if prompted else None
         cuts = {size_s: [make_call(clip, rate_hz, size_s, prompt) for clip in clips] for size_s in _CHUNKS_S}
         speeds = [calls_per_core(partial(hear, open_listener), calls) for calls in cuts.values()]
         latencies_s: list[float] = []
@@ -129,12 +114,12 @@ def streams(bench: Bench) -> str:
         row("stream", decide, default.stream),
         row("stream, with a prompt", decide, default.stream, prompted=True),
         row("stream, `lin2003`", decide, bench.engines["lin2003"].stream),
-        *(row(f"stream, {rate_hz // 1000} kHz", decide, default.stream, rate_hz) for rate_hz in (WIDE_HZ, 48000)),
+        row("stream, 16 kHz", decide, default.stream, WIDE_HZ),
         row("monitor", _follow, default.monitor),
         row("monitor, with a prompt", _follow, default.monitor, prompted=True),
+        row("monitor, reading its frames", _follow, partial(default.monitor, on_frames=read_columns)),
         row("monitor, outbound", _follow, partial(default.monitor, outbound=True)),
         row("tracker", _follow, default.tracker),
-        row("frames, from a runner", _follow, partial(_LiveFrames, default)),
     ]
     peer_calls = None
     if LIVE_PEER.is_installed:
@@ -142,16 +127,3 @@ def streams(bench: Bench) -> str:
         peer_calls = CALL_S / clocks.warm(hear, patience_s).cpu_s
     rows.append([LIVE_PEER.title, *(peer_calls if size_s == PACKET_S else None for size_s in _CHUNKS_S), None])
     return table(["Calls per core, in chunks of", *map(duration, _CHUNKS_S), "Latency of a push, p99 ms"], rows)
-
-
-def protocols(bench: Bench) -> str:
-    paths, calls = list(find_audio([bench.inputs.folder(bench.sizes.clips)])), bench.sizes.live_calls
-    rows: list[list[Cell]] = []
-    for protocol in load.CALLS:
-        scripts = load.write_scripts(paths, protocol, bench.engines["gender"], None)
-        with Server("--audiosocket-port=0", "--deadline-s=600") as server:
-            caller = load.Caller(server, protocol, scripts, is_answered=True)
-            core_share, packets_per_s = caller.run(calls, 1, max(1, 10 * bench.sizes.patience_s))
-        latency_ms = 1000 * float(np.median(caller.lags_s))
-        rows.append([protocol, f"{core_share:.0%}", packets_per_s * PACKET_S / core_share, latency_ms])
-    return table([f"Server, {calls} lines", "Share of a core", "Calls per core", "Median latency, ms"], rows)

@@ -1,9 +1,11 @@
 """Other tools, each loaded on demand and called in its fastest documented way, on one thread."""
 
 import importlib.util
+import os
 import warnings
 from collections.abc import Callable
 from typing import Any, NamedTuple
+from unittest.mock import patch
 
 import numpy as np
 import soxr
@@ -32,7 +34,8 @@ def _resemblyzer(**options: Any) -> Hear:
         from resemblyzer import VoiceEncoder
 
     torch.set_num_threads(1)
-    encoder = VoiceEncoder("cpu", verbose=False)
+    with patch.dict(os.environ, TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD="1"), warnings.catch_warnings(action="ignore"):
+        encoder = VoiceEncoder("cpu", verbose=False)  # Its own weights are in PyTorch's old format.
     return lambda samples, rate_hz: encoder.embed_utterance(_widened(samples, rate_hz), **options)
 
 
@@ -87,5 +90,4 @@ PRAAT = Peer("Praat pitch", "parselmouth", _praat)
 SILERO = Peer("Silero VAD, batched", "silero_vad", _silero_batched)
 RESEMBLYZER = Peer("Resemblyzer", "resemblyzer webrtcvad librosa", _resemblyzer)
 DIARIZER = Peer("Silero VAD, Resemblyzer and k-means", f"{SILERO.modules} {RESEMBLYZER.modules}", _diarizer)
-PEERS = (MFCC, PRAAT, SILERO, RESEMBLYZER)
 LIVE_PEER = Peer("Silero VAD, 32 ms chunks", "silero_vad", _silero_live)

@@ -7,19 +7,18 @@ import numpy as np
 import soundfile
 
 from tools.benchmark import clocks
-from tools.benchmark.features import DECODING, Bench, decode, each_file, read_frames, upload
-from tools.benchmark.inputs import BLIP_S, CLIP_S, PHONE_HZ, WIDE_HZ, Samples
+from tools.benchmark.features import Bench, each_file, read_frames
+from tools.benchmark.inputs import CLIP_S, PHONE_HZ, WIDE_HZ, WORD_S, Samples
 from tools.benchmark.peers import DIARIZER, MFCC, PRAAT, RESEMBLYZER, SILERO, Hear, Peer
 from tools.benchmark.tables import Cell, duration, number, table
-from tools.telephony.harness import Server
 
-_RATES_HZ = {"wav": (8000, 16000, 44100), "mp3": (16000, 44100), "opus": (16000, 48000)}
+_FORMATS = ("wav", 8000), ("wav", 44100), ("mp3", 44100), ("opus", 48000)
 
 
 def peers(bench: Bench) -> str:
-    inputs, minute_s, engine = bench.inputs, bench.sizes.medium_s // 3, bench.engines["gender"]
+    inputs, minute_s, engine = bench.inputs, bench.sizes.medium_s, bench.engines["gender"]
     batches = {
-        f"{duration(BLIP_S)}, 8 kHz": (inputs.clips(BLIP_S), PHONE_HZ),
+        f"{duration(WORD_S)}, 8 kHz": (inputs.clips(WORD_S), PHONE_HZ),
         f"{duration(CLIP_S)}, 8 kHz": (inputs.clips(CLIP_S), PHONE_HZ),
         f"{duration(CLIP_S)}, 16 kHz": (inputs.clips(CLIP_S, WIDE_HZ), WIDE_HZ),
         f"{duration(minute_s)}, 8 kHz": ([inputs.speech(minute_s)], PHONE_HZ),
@@ -59,41 +58,42 @@ def _with_ratio(speed: float, peer_speed: float | None) -> str:
 
 def interfaces(bench: Bench) -> str:
     inputs, sizes = bench.inputs, bench.sizes
-    lengths_s = (BLIP_S, sizes.medium_s, sizes.long_s)
-    rows: list[list[Cell]] = []
+    lengths_s, rows = (sizes.long_s // 10, sizes.long_s), list[list[Cell]]()
     for name in bench.features:
-        for interface, measure in (("API", bench.api), ("command", bench.command), ("upload", bench.server)):
-            # An upload costs the same however many came before it, and the time is better spent elsewhere.
-            files = sizes.files // 10 if interface == "upload" else sizes.files
-            costs = [measure(name, inputs.file(seconds)) for seconds in lengths_s]
-            if any(costs):
+        for interface, measure in (("API", bench.api), ("command", bench.command), ("upload", bench.upload)):
+            short, long = (measure(name, inputs.file(seconds)) for seconds in lengths_s)
+            if short and long:
+                # An upload costs the same however many came before it, and the time is better spent elsewhere.
+                files = sizes.files // 10 if interface == "upload" else sizes.files
                 many = measure(name, inputs.folder(files))
-                cells = [cost and 1000 * cost.cpu_s for cost in costs] + [many and 1000 * many.cpu_s / files]
-                rows.append([name if name == DECODING else f"{name}: {interface}", *cells])
+                memory = None if interface == "API" else f"{short.peak_mb:.0f}, {long.peak_mb:.0f}"
+                costs_ms = many and 1000 * many.cpu_s / files, 1000 * short.cpu_s, 1000 * long.cpu_s
+                rows.append([f"{name}: {interface}", *costs_ms, memory])
     for peer in SILERO, DIARIZER:
-        rows.append([peer.title, *(_peer_on_files(bench, peer) if peer.is_installed else [None] * 4)])
-    return table(["CPU ms per file", *map(duration, lengths_s), f"{sizes.files:,} of {duration(CLIP_S)}"], rows)
+        rows.append([peer.title, *(_peer_on_files(bench, peer) if peer.is_installed else [None] * 2), None, None])
+    header = [
+        "CPU ms per file",
+        f"{sizes.files:,} of {duration(CLIP_S)}",
+        *map(duration, lengths_s),
+        "Peak MB for those two",
+    ]
+    return table(header, rows)
 
 
 def _peer_on_files(bench: Bench, peer: Peer) -> list[Cell]:
     """In its own API. It holds a file whole, so it is spared the long one."""
     inputs, sizes, hear = bench.inputs, bench.sizes, peer.load()
     call = each_file(lambda path: hear(*soundfile.read(path, dtype="float32")))
-    sources = inputs.file(BLIP_S), inputs.file(sizes.medium_s), inputs.folder(sizes.clips)
-    blip, medium, many = (1000 * clocks.warm(partial(call, each), sizes.patience_s).cpu_s for each in sources)
-    return [blip, medium, None, many / sizes.clips]
+    many = clocks.warm(partial(call, inputs.folder(sizes.clips)), sizes.patience_s)
+    short = clocks.once(partial(call, inputs.file(sizes.long_s // 10)))
+    return [1000 * many.cpu_s / sizes.clips, 1000 * short.cpu_s]
 
 
 def formats(bench: Bench) -> str:
-    seconds, patience_s, engine = bench.sizes.medium_s // 3, bench.sizes.patience_s / 3, bench.engines["gender"]
-    rows: list[list[Cell]] = []
-    with Server() as server:
-        for suffix, rates_hz in _RATES_HZ.items():
-            for rate_hz in rates_hz:
-                path = bench.inputs.file(seconds, rate_hz, suffix)
-                calls = (decode, engine.analyze)
-                costs = [clocks.warm(partial(call, path), patience_s) for call in calls]
-                costs.append(clocks.warm(partial(upload, server, path), patience_s, server.cpu_s))
-                rows.append([f"`.{suffix}`, {rate_hz / 1000:g} kHz", *(seconds / cost.cpu_s for cost in costs)])
-    header = [f"Inverse real-time factor, {duration(seconds)}", DECODING, "analyze", "upload"]
-    return table(header, rows)
+    seconds, patience_s, engine = bench.sizes.medium_s, bench.sizes.patience_s / 3, bench.engines["gender"]
+    paths = [bench.inputs.file(seconds, rate_hz, suffix) for suffix, rate_hz in _FORMATS]
+    rows = [
+        [name, *(seconds / clocks.warm(partial(call, path), patience_s).cpu_s for path in paths)]
+        for name, call in (("`analyze`", engine.analyze), ("soundfile, decoding alone", soundfile.read))
+    ]
+    return table(["Inverse real-time factor", *(f"`.{suffix}`, {hz / 1000:g} kHz" for suffix, hz in _FORMATS)], rows)

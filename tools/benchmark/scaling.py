@@ -1,4 +1,4 @@
-"""Tables on how the cost changes with the cores and with the size of the input."""
+"""The table on what further cores gain."""
 
 import multiprocessing
 import statistics
@@ -15,6 +15,7 @@ from tools.benchmark.inputs import CLIP_S, PHONE_HZ
 from tools.benchmark.tables import Cell, duration, table
 
 _WORKERS, _ROUNDS = 8, 3
+_FORK = multiprocessing.get_context("fork")
 Worker = Callable[..., threading.Thread | BaseProcess]
 
 
@@ -25,7 +26,7 @@ def _in_turns(trials: Sequence[Callable[[], float]]) -> list[float]:
 
 
 def _share_out(worker: Worker, count: int, work: Callable[[Any], object], items: Sequence[Any]) -> None:
-    done = multiprocessing.Semaphore(0)
+    done = _FORK.Semaphore(0)
 
     def work_through(share: Sequence[Any]) -> None:
         for item in share:
@@ -55,7 +56,7 @@ def cores(bench: Bench) -> str:
         "stream, 20 ms chunks": (partial(live.decide, engine.stream), calls),
     }
     layouts: list[tuple[Worker, int]] = [(threading.Thread, count) for count in (1, 2, _WORKERS)]
-    layouts.append((multiprocessing.get_context("fork").Process, 2))
+    layouts.append((_FORK.Process, 2))
     rows: list[list[Cell]] = []
     for name, (work, items) in jobs.items():
         round_s = clocks.warm(partial(_share_out, threading.Thread, 1, work, items), 0).cpu_s
@@ -63,13 +64,3 @@ def cores(bench: Bench) -> str:
         one_s, *others_s = _in_turns([partial(_shared_wall_s, *layout, work, items) for layout in layouts])
         rows.append([name, len(items) / one_s, *(one_s / wall_s for wall_s in others_s)])
     return table(["One engine", "Per second, one thread", "Speed-up, 2 threads", "8 threads", "2 processes"], rows)
-
-
-def memory(bench: Bench) -> str:
-    lengths_s, rows = (bench.sizes.medium_s, bench.sizes.long_s), list[list[Cell]]()
-    measures = [(name, "command", bench.command) for name in bench.features] + [("analyze", "upload", bench.server)]
-    for name, interface, measure in measures:
-        short, long = (measure(name, bench.inputs.file(seconds)) for seconds in lengths_s)
-        if short and long:
-            rows.append([f"{name}: {interface}", short.peak_mb, long.peak_mb])
-    return table(["Peak memory, MB", *map(duration, lengths_s)], rows)

@@ -2,18 +2,17 @@
 
 from functools import partial
 
-from tools.benchmark import clocks
+from tools.benchmark import clocks, peers
 from tools.benchmark.features import Bench
 from tools.benchmark.inputs import CLIP_S
-from tools.benchmark.peers import PEERS
 from tools.benchmark.tables import Cell, table
 from tools.telephony.harness import Server
 
 _ANALYZE = "import rtmeta, sys; rtmeta.analyze(sys.argv[1])"
 _PEER = """
 import soundfile, sys
-from tools.benchmark.peers import PEERS
-PEERS[int(sys.argv[1])].load()(*soundfile.read(sys.argv[2], dtype="float32"))
+from tools.benchmark import peers
+getattr(peers, sys.argv[1]).load()(*soundfile.read(sys.argv[2], dtype="float32"))
 """
 
 
@@ -21,7 +20,6 @@ def startup(bench: Bench) -> str:
     clip, rows = bench.inputs.file(CLIP_S), list[list[Cell]]()
     bench.engines["gender"].analyze(clip)  # Leaves the compiled code on disk.
     trials = {
-        "`rtmeta --help`": partial(clocks.python, "-m", "rtmeta", "--help"),
         "`rtmeta.analyze(FILE)`": partial(clocks.python, "-c", _ANALYZE, clip),
         "`rtmeta analyze FILE`": partial(clocks.python, "-m", "rtmeta", "analyze", clip),
     }
@@ -34,7 +32,7 @@ def startup(bench: Bench) -> str:
     wall_s = clocks.once(lambda: servers.append(Server())).wall_s
     with servers[0] as server:
         rows.append(["`rtmeta serve`, until it listens", wall_s, server.memory_mb()])
-    for number, peer in enumerate(PEERS):
-        costs = clocks.python("-c", _PEER, number, clip)[1:] if peer.is_installed else (None, None)
-        rows.append([peer.title, *costs])
+    for name in ("PRAAT", "SILERO"):
+        peer = getattr(peers, name)
+        rows.append([peer.title, *(clocks.python("-c", _PEER, name, clip)[1:] if peer.is_installed else (None, None))])
     return table(["From a new process", "Seconds", "Memory, MB"], rows)

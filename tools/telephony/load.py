@@ -17,6 +17,7 @@ import select
 import socket
 import sys
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from uuid import UUID
 
@@ -46,18 +47,29 @@ class Script:
     decision: Decision
 
 
-def write_scripts(paths: list[str], protocol: str, engine: Engine, min_confidence: float | None) -> list[Script]:
+def write_scripts(
+    paths: list[str], protocol: str, engine: Engine, min_confidence: float | None, prompt: Sequence[bytes] = ()
+) -> list[Script]:
+    """Twilio sends the `prompt`, in µ-law packets, as its outbound track: the caller talks over it."""
     encoding, scripts = "mulaw" if protocol == "twilio" else "s16le", []
     for path in paths:
         audio = list(itertools.islice(itertools.cycle(harness.packets(path, encoding)), MAX_PACKETS))
         stream = engine.stream(8000, encoding, min_confidence=min_confidence)
-        if count := next((count for count, packet in enumerate(audio, 1) if stream.push(packet)), 0):
-            if protocol == "twilio":
-                frames = [harness.websocket_frame(text) for text in harness.twilio_call("", audio)[2:]]
-            else:
-                frames = [harness.audiosocket_frame(0x10, packet) for packet in audio]
-            scripts.append(Script(frames, count, stream.finish()))
+        for count, packet in enumerate(audio, 1):
+            if count <= len(prompt):
+                stream.push_prompt(prompt[count - 1])
+            if stream.push(packet):
+                scripts.append(Script(_frames(protocol, audio, prompt), count, stream.finish()))
+                break
     return scripts
+
+
+def _frames(protocol: str, audio: Sequence[bytes], prompt: Sequence[bytes]) -> list[bytes]:
+    if protocol != "twilio":
+        return [harness.audiosocket_frame(0x10, packet) for packet in audio]
+    heard = map(harness.websocket_frame, harness.twilio_call("", audio)[2:])
+    played = (harness.websocket_frame(harness.media(packet, n, "outbound")) for n, packet in enumerate(prompt, 1))
+    return [first + second for first, second in itertools.zip_longest(played, heard, fillvalue=b"")]
 
 
 @dataclass(slots=True)

@@ -1,6 +1,7 @@
 """Show that the server's memory is flat over many calls, bad ones among them, and that it idles at no cost.
 
-    python -m tools.telephony.soak --calls 50000
+    python -m tools.telephony.soak --calls 50000    # short ones
+    python -m tools.telephony.soak --followed 20    # at once, of an hour each
 
 Linux only, and loopback only. The audio is sent as fast as it is taken. Exits with 1 if memory grows, an idle server
 works, or a good call gets the wrong label.
@@ -8,6 +9,7 @@ works, or a good call gets the wrong label.
 
 import argparse
 import asyncio
+import json
 import random
 import socket
 import struct
@@ -18,6 +20,7 @@ from contextlib import suppress
 from pathlib import Path
 from uuid import UUID
 
+import numpy as np
 import uvloop
 
 from rtmeta.telephony.settings import Settings
@@ -28,6 +31,7 @@ IDLE_S, LINES, STEPS = 1.0, 200, 10
 MAX_GROWTH_MB, MAX_IDLE_CPU_MS = 3, 5
 MANNERS = {"whole": 50, "reset": 25, "garbage": 20, "stall": 5}
 PACKETS = 150
+TURN_S, TURNS = 12, 300
 CLIP = harness.ROOT / "examples/clips/male.wav"
 
 
@@ -81,10 +85,57 @@ class Callers:
         writer.transport.abort()
 
 
+async def _follow(server: Server, number: int, step: asyncio.Barrier) -> int:
+    """An hour of turns between a man and a prompt, in `STEPS` parts. Returns how many starts of speech were told."""
+    call_id, is_stereo = str(UUID(int=number)), number % 2
+    server.request(
+        f"/calls/{call_id}?follow=1&decide_again=1&stereo={is_stereo}&outbound={number % 4 // 2}", method="PUT"
+    )
+    man, woman = (np.frombuffer(b"".join(harness.packets(path)), "<i2") for path in (CLIP, CLIP.with_stem("female")))
+    turn = np.zeros((TURN_S * 8000, 2), "<i2")
+    turn[: len(man), 0], turn[-len(woman) :, 1] = man, woman
+    packets = np.split(turn[:, : 1 + is_stereo], 50 * TURN_S)
+    data = b"".join(harness.audiosocket_frame(0x10, packet.tobytes()) for packet in packets)
+    _, audio = await asyncio.open_connection(*server.address("audiosocket"))
+    events, request = await asyncio.open_connection(*server.address("http"))
+    audio.write(harness.audiosocket_call(call_id, [])[0])
+    request.write(f"GET /events/{call_id}?wait=60 HTTP/1.0\r\nHost: {harness.LOOPBACK}\r\n\r\n".encode())
+    starts = 0
+    for count in range(1, TURNS + 1):
+        audio.write(data)
+        while (line := await events.readline()) and not (b"speech_start" in line and _turn_of(line) == count - 1):
+            pass
+        starts += bool(line)
+        if count % (TURNS // STEPS) == 0:
+            await step.wait()
+    return starts
+
+
+def _turn_of(line: bytes) -> int:
+    return int(json.loads(line.removeprefix(b"data: "))["time_s"] // TURN_S)
+
+
+async def _follow_all(server: Server, calls: int) -> bool:
+    step, memory_mb = asyncio.Barrier(calls + 1), []
+    following = asyncio.gather(*(_follow(server, number, step) for number in range(calls)))
+    for number in range(1, STEPS + 1):
+        await asyncio.wait_for(step.wait(), 60 * calls)
+        memory_mb.append(server.memory_mb())
+        print(f"{60 * number // STEPS:3} minutes each: {memory_mb[-1]:.1f} MB", flush=True)
+    starts, growth_mb = sum(await following), memory_mb[-1] - memory_mb[1]
+    print(f"growth over the last 80%: {growth_mb:.1f} MB; turns heard: {starts} of {calls * TURNS}")
+    return growth_mb <= MAX_GROWTH_MB and starts == calls * TURNS
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--calls", type=int, default=50_000)
-    calls = parser.parse_args().calls
+    parser.add_argument("--followed", type=int, help="this many followed calls instead")
+    options = parser.parse_args()
+    if options.followed:
+        with Server("--audiosocket-port=0", "--idle-s=600") as server:
+            sys.exit(0 if uvloop.run(_follow_all(server, options.followed)) else 1)
+    calls = options.calls
     max_results = min(Settings.max_results, calls * 2 // 5)  # Memory can be flat only once the store is full.
     with Server(*harness.ALL_PORTS, f"--idle-s={IDLE_S}", f"--max-results={max_results}") as server:
         callers, memory_mb, step = Callers(server), [], calls // STEPS

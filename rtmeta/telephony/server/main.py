@@ -58,7 +58,7 @@ def _load_engines(settings: Settings, models: Mapping[str, str]) -> dict[str, En
         raise OptionError(f"--branch {strangers[0]}: the labels are {', '.join(labels)}")
     for engine in engines.values():
         warm_up(engine)
-    EncodingCheck("s16le").add(bytes(1 << 13))  # It has a kernel of its own.
+    EncodingCheck.warm_up()
     return engines
 
 
