@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rtmeta.core.compiled import Doubles, Floats, kernel, subroutine
+from rtmeta.core.compiled import Doubles, Floats, brief_kernel, kernel, subroutine
 from rtmeta.core.fft import power_spectra, workspace
 from rtmeta.core.grid import FFT_SIZE, HOP_SAMPLES, PAIR_HOPS, PAIR_OFFSET, TO_MEAN_SQUARE
 from rtmeta.core.lanes import LANES, exceeds, load, maximum, store
@@ -173,7 +173,7 @@ def _byte(value: float) -> np.uint8:
     return np.uint8(min(max(value + 0.5, 0.0), 255.0))
 
 
-@kernel
+@brief_kernel
 def extract_roots(signal: Floats, marks: Marks, out: NDArray[np.uint8]) -> None:
     """Features of the kept pairs: the fourth root of each bin's share of its frame, then how the level moves.
 

@@ -6,7 +6,7 @@ or SciPy's FFT on long audio, and on a packet's few frames the whole job costs l
 
 import numpy as np
 
-from rtmeta.core.compiled import Doubles, Floats, kernel, subroutine
+from rtmeta.core.compiled import Doubles, Floats, subroutine
 from rtmeta.core.grid import FFT_SIZE, FRAME_SAMPLES, PRE_EMPHASIS, WINDOW
 from rtmeta.core.lanes import LANES, load, store
 
@@ -29,7 +29,7 @@ def workspace() -> tuple[Floats, Floats]:
     return table[:FFT_SIZE], table[FFT_SIZE:]
 
 
-@kernel
+@subroutine
 def power_spectra(signal: Floats, starts: Doubles, without_dc: bool, work: Floats, power: Floats) -> None:
     """Rows 0 to 128 of `power`. Even and odd samples are the real and imaginary rows of a half-length FFT."""
     frame = np.empty(FRAME_SAMPLES, np.float32)

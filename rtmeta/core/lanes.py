@@ -4,11 +4,12 @@ Loops this short lose most of their time to the checks that automatic vectorisat
 """
 
 import operator
+from functools import partial
 from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 LANES = 16
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)
@@ -58,20 +59,23 @@ def _store(_: Any, array: Any, row: Any, value: Any) -> Any:
     return types.none(array, types.intp, value), generate
 
 
+def _generate_binary(instruction: Any, context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    vectors = (_as_vector(context, builder, *pair) for pair in zip(arguments, signature.args, strict=True))
+    return instruction(builder, *vectors)
+
+
 def _binary(instruction: Any) -> Any:
-    def define(_: Any, left: Any, right: Any) -> Any:
-        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            vectors = (_as_vector(context, builder, *pair) for pair in zip(arguments, signature.args, strict=True))
-            return instruction(builder, *vectors)
-
-        return _LANES(left, right), generate
-
-    return intrinsic(define)
+    return intrinsic(lambda _, left, right: (_LANES(left, right), partial(_generate_binary, instruction)))
 
 
 def _define_operator(symbol: Any, name: str) -> None:
-    apply = _binary(lambda builder, left, right: getattr(builder, name)(left, right, flags=["contract"]))
-    overload(symbol)(lambda left, right: (lambda left, right: apply(left, right)) if left == _LANES else None)
+    """An overload would be compiled as a function of its own, for each type on the right."""
+
+    def instruction(builder: Any, left: Any, right: Any) -> Any:
+        return getattr(builder, name)(left, right, flags=["contract"])
+
+    type_callable(symbol)(lambda _: lambda left, right: _LANES if left == _LANES else None)
+    lower_builtin(symbol, _LanesType, types.Any)(lambda *call: _generate_binary(instruction, *call))
 
 
 load, store = intrinsic(_load), intrinsic(_store)

@@ -49,7 +49,8 @@ def _scale(integers: NDArray[np.int16], samples: Floats) -> None:
 
 @brief_kernel
 def _scale_bytes(data: bytes, samples: Floats) -> None:
-    _scale(np.frombuffer(data, np.int16), samples)
+    for index in range(len(samples)):
+        samples[index] = np.int16(data[np.uint64(2 * index)] | data[np.uint64(2 * index + 1)] << 8) * _INT16_STEP
 
 
 @brief_kernel
@@ -66,8 +67,8 @@ def decode(data: bytes, encoding: str) -> Floats:
     count = len(data) // BYTES_PER_SAMPLE[encoding]
     if encoding in G711_TABLES:
         _look_up(data, G711_TABLES[encoding], samples := np.empty(count, np.float32))
-    elif _PCM_TYPES[encoding] == _INT16:
-        _scale_bytes(data[: 2 * count], samples := np.empty(count, np.float32))
+    elif encoding == "s16le":
+        _scale_bytes(data, samples := np.empty(count, np.float32))
     else:
         samples = to_float(np.frombuffer(data, _PCM_TYPES[encoding], count))
     return samples

@@ -47,6 +47,11 @@ def _has_nan(logits: Floats) -> bool:
     return found
 
 
+def _join_rows(parts: list[Features], rows: int) -> Features:
+    """NumPy's way is slower, and lets go of the GIL."""
+    return np.ndarray((rows, parts[0].shape[1]), parts[0].dtype, bytearray().join([part.data for part in parts]))
+
+
 class Runner:
     """One channel's way through the front end and the model. The rows do not depend on how the samples are cut.
 
@@ -90,7 +95,7 @@ class Runner:
             features, marks = waiting[0]
         else:
             marks = join_marks([part for _, part in waiting])
-            features = np.concatenate([part for part, _ in waiting]) if count else self.model.no_logits
+            features = _join_rows([part for part, _ in waiting], count) if count else self.model.no_logits
         logits, first_count = self._classify(features, marks) if count else self.model.no_logits, self.rows_kept + 1
         if count and _has_nan(logits):  # Kernels make indices of them, and check no bounds.
             raise ModelError("the model's outputs are NaN or infinite")

@@ -85,15 +85,12 @@ def _add(table: Doubles, state: Doubles, votes: Votes, probabilities: Doubles) -
             stretch[_SUMS + label] += vote["weight"] * probabilities[row, label]
 
 
-@brief_kernel
-def _own_total(table: Doubles, state: Doubles, min_speech_s: float) -> Doubles:
-    table, total = table.copy(), np.zeros(table.shape[1])
+def _own_total(table: Doubles, state: Doubles, min_speech_s: float) -> list[float]:
+    table = table.copy()
     _close_stretch(table, state.copy())
     own = _own_presence(table[:_BINS, _SPEECH_S].copy(), min_speech_s)
-    for place in range(max(0, own - round(_UNDER_OWN_DB / _BIN_DB)), _BINS):
-        for column in range(len(total)):
-            total[column] += table[place, column]
-    return total
+    sums: list[float] = np.add.reduce(table[max(0, own - round(_UNDER_OWN_DB / _BIN_DB)) : _BINS]).tolist()
+    return sums
 
 
 class RecordingEvidence:
@@ -110,7 +107,7 @@ class RecordingEvidence:
             self._total = []
 
     def _own(self) -> list[float]:
-        self._total = self._total or _own_total(self._table, self._state, self.head.stopping.min_speech_s).tolist()
+        self._total = self._total or _own_total(self._table, self._state, self.head.stopping.min_speech_s)
         return self._total
 
     @property
