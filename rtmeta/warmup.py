@@ -6,7 +6,10 @@ from numpy.typing import NDArray
 from rtmeta.core.pcm import BYTES_PER_SAMPLE
 from rtmeta.core.resample import RATE_HZ
 from rtmeta.engine import Engine, default_engine
+from rtmeta.tasks.changes import SpeakerChangeDetector
 from rtmeta.tasks.clustering import Clustering, levels
+from rtmeta.tasks.levels import is_in_range
+from rtmeta.tasks.voices import bundled_voice_space
 
 _warmed: set[str] = set()  # Kinds of features: models of one kind run the same compiled code.
 
@@ -41,6 +44,8 @@ def warm_up(engine: Engine) -> None:
     monitor.finish()
     frames = engine.frames(noise, sample_rate=rate_hz)
     _ = frames.speech, frames.pitch_hz
+    if bundled_voice_space().suits(frames.spec):  # A monitor would wait for speech.
+        SpeakerChangeDetector(bundled_voice_space(), frames.spec).add(frames)
     engine.analyze_channels(noise, sample_rate=rate_hz)  # Recordings are checked in ways that streams are not.
     _warmed.add(engine.model.spec.features)
 
@@ -50,4 +55,6 @@ def warm_up_recordings(engine: Engine) -> None:
     noise = _bursts(RATE_HZ, 6)
     engine.segment(np.stack([noise, np.roll(noise, RATE_HZ // 10) // 30]), sample_rate=RATE_HZ)
     # Noise is not speech, so it would never reach the clustering.
-    next(levels(np.eye(2, dtype=np.float32), np.ones(2), np.ones(2), 1, Clustering(1.0, 1.0, 1.0, 1.0)))
+    ones = np.ones(2, np.float32)
+    is_in_range(ones, ones, ones)
+    next(levels(np.eye(2, dtype=np.float32), ones, np.ones(2), 1, Clustering(1.0, 1.0, 1.0, 1.0)))

@@ -11,7 +11,7 @@ from typing import Any
 from rtmeta.core.decision import UNKNOWN
 from rtmeta.core.errors import OptionError
 from rtmeta.output import csv_lines, percent, printable
-from rtmeta.tasks.segments import NON_SPEECH, Segment, Share, by_channel, speaking_shares
+from rtmeta.tasks.segments import NON_SPEECH, Segment, Share, by_channel, speaking_shares, speaking_turns
 
 _Record = dict[str, Any]
 _MAX_PATH_WIDTH = 80
@@ -39,7 +39,7 @@ class TimelineFormat:
         if kind == "textgrid" and len(paths) > 1:
             raise OptionError(f"a TextGrid holds one recording, not {len(paths)}")
         self._kind, self._only_shares, self._with_paths = kind, only_shares, with_paths
-        self._left_out = "" if with_speakers or kind == "json" else "speaker"
+        self._left_out = () if with_speakers or kind == "json" else ("speaker", "overlap")
         self._path_width = min(_MAX_PATH_WIDTH, max(map(len, [*paths, _TOTAL])))
         self._label_width = max(map(len, [*labels, UNKNOWN, NON_SPEECH]))
         self._stems = Counter(PurePath(path).stem for path in paths if kind == "rttm")
@@ -60,7 +60,7 @@ class TimelineFormat:
     def ending(self) -> str:
         if self._kind == "csv" and not self._columns:
             columns = [field.name for field in fields(Share if self._only_shares else Segment)]
-            return csv_lines([[column for column in columns if column != self._left_out]])
+            return csv_lines([[column for column in columns if column not in self._left_out]])
         if self._only_shares:
             text = self._text(self._totals())
         else:
@@ -68,7 +68,7 @@ class TimelineFormat:
         return text + "No speech.\n" * (self._kind == "table" and not self._shares)
 
     def _records(self, path: str, items: Iterable[Segment | Share]) -> list[_Record]:
-        cells = ({key: value for key, value in asdict(item).items() if key != self._left_out} for item in items)
+        cells = ({key: value for key, value in asdict(item).items() if key not in self._left_out} for item in items)
         return [({"path": path} if self._with_paths else {}) | record for record in cells]
 
     def _totals(self) -> list[_Record]:
@@ -115,8 +115,9 @@ def _readable(record: _Record) -> _Record:
     if "share" in record:
         return cells | voice | {"speaking": _clock(record["speech_s"]), "share": f"{record['share']:.1%}"}
     times = {"start": _clock(record["start_s"]), "end": _clock(record["end_s"])}
+    overlap = {"overlap": record["overlap"] or ""} if "overlap" in record else {}
     confidence, sound = ("", record["sound"]) if label == NON_SPEECH else (percent(record["confidence"]), "")
-    return cells | times | voice | {"confidence": confidence, "sound": sound}
+    return cells | times | voice | {"confidence": confidence, "sound": sound} | overlap
 
 
 def _clock(seconds: float) -> str:
@@ -129,8 +130,7 @@ def _as_rttm(segments: Sequence[Segment], recording: str) -> str:
     return "".join(
         f"SPEAKER {_one_word(recording)} {s.channel + 1} {s.start_s:.3f} {s.end_s - s.start_s:.3f} "
         f"<NA> <NA> {_one_word(s.speaker or s.label)} {s.confidence:.4f} <NA>\n"
-        for s in segments
-        if s.label != NON_SPEECH
+        for s in speaking_turns(segments)
     )
 
 
@@ -148,7 +148,8 @@ def _as_textgrid(segments: Sequence[Segment]) -> str:
         about = ['class = "IntervalTier"', f'name = "channel {channel}"', *span, f"intervals: size = {len(timeline)}"]
         lines += [f"    item [{tier}]:", *(" " * 8 + line for line in about)]
         for number, segment in enumerate(timeline, 1):
-            text = (f"{segment.speaker} ({segment.label})" if segment.speaker else segment.label).replace('"', '""')
+            text = f"{segment.speaker} ({segment.label})" if segment.speaker else segment.label
+            text = (f"{text} + {segment.overlap}" if segment.overlap else text).replace('"', '""')
             about = [f"xmin = {segment.start_s}", f"xmax = {segment.end_s}", f'text = "{text}"']
             lines += [f"        intervals [{number}]:", *(" " * 12 + line for line in about)]
     return "\n".join(lines) + "\n"

@@ -115,4 +115,7 @@ def segment(
     for number, parts in kept.items():
         if timeline := [each for each in segments if each.channel == number]:
             names |= _names(timeline, np.concatenate(parts), scorer)
-    return [replace(each, speaker=names.get(each.speaker, each.speaker)) for each in segments]
+    return [
+        replace(each, speaker=names.get(each.speaker, each.speaker), overlap=names.get(each.overlap, each.overlap))
+        for each in segments
+    ]

@@ -55,7 +55,7 @@ def diarized(piece: Sequence[Window]) -> list[Party]:
     samples, diarizer = np.concatenate([window.samples for window in piece]), Diarizer(default_engine().runner(RATE_HZ))
     diarizer.hear(samples)
     spans: dict[int, list[Span]] = {}
-    for start_s, end_s, speaker in diarizer.turns().stretches:
+    for start_s, end_s, speaker, _ in diarizer.turns().stretches:
         spans.setdefault(speaker, []).append((start_s, end_s))
     return list(filter(None, (party_of(samples, each, piece[0].channel, piece[0].start_s) for each in spans.values())))
 

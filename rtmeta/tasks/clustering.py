@@ -27,6 +27,10 @@ class Clustering(NamedTuple):
     """The cosine distance that any lengths of one person's speech may have between them."""
     noise_s: float
     """Over the seconds of speech on either side, it is the further distance that the words alone may make."""
+    beyond_two: float = 1.0
+    """A third or later speaker must be this many times as far away as a second."""
+    at_limit: float = 1.0
+    """And this many times, to make up a number that was given as the limit: there usually are that many."""
 
 
 class Level(NamedTuple):
@@ -97,7 +101,7 @@ def _pair_to_merge(totals: Floats) -> tuple[int, int, float]:
     return first, second, 1 - products[first, second] / (lengths[first] * lengths[second])
 
 
-def levels(sums: Floats, speech_s: Doubles, ease: Doubles, most: int, clustering: Clustering) -> Iterator[Level]:
+def levels(sums: Floats, speech_s: Floats, ease: Doubles, most: int, clustering: Clustering) -> Iterator[Level]:
     """From at most `most` clusters down to one, for at least one block. The blocks are assigned anew at each.
 
     `sums` are the blocks' embeddings times their `speech_s`, and `ease` is the share of the change cost that the pause
@@ -120,7 +124,13 @@ def levels(sums: Floats, speech_s: Doubles, ease: Doubles, most: int, clustering
         speakers = np.where(speakers == second, first, speakers)
 
 
-def choose(found: Iterable[Level], clustering: Clustering) -> Numbers:
+def choose(found: Iterable[Level], clustering: Clustering, limit: int | None) -> Numbers:
     """Each block's speaker, numbered from 0 in order of speaking, once a merge would join two voices."""
-    speakers = next(x.speakers for x in found if x.distance > clustering.drift + clustering.noise_s * x.scarcity)
+
+    def is_apart(level: Level) -> bool:
+        count = level.speakers.max() + 1
+        factor = (clustering.beyond_two if count > 2 else 1) * (clustering.at_limit if count == limit else 1)
+        return level.distance > factor * (clustering.drift + clustering.noise_s * level.scarcity)
+
+    speakers = next(filter(is_apart, found)).speakers
     return np.asarray(np.unique(speakers, return_index=True)[1].argsort().argsort()[speakers])

@@ -8,7 +8,7 @@ from collections import deque
 import numpy as np
 from numpy.typing import NDArray
 
-from rtmeta.core.compiled import Doubles, brief_kernel
+from rtmeta.core.compiled import Doubles, Floats, brief_kernel, kernel
 from rtmeta.core.frames import Frames
 from rtmeta.core.grid import HOP_S
 from rtmeta.core.spec import Head
@@ -18,7 +18,7 @@ from rtmeta.tasks.votes import Votes, calibrate, cast_votes
 _NEAR, _DISTANT, _DISTANT_DB = 0.9, 0.6, 7.0
 _MIN_OWN_SHARE, _OWN_RANGE_DB = 0.02, 10.0  # Of all the speech; less than this is a shout or a bang.
 _UNDER_OWN_DB, _UNDER_OWN_IN_TIMELINE_DB = 14.0, 20.0  # A timeline keeps the quieter of two parties.
-_LOOK_AHEAD_S = 300
+_LOOK_AHEAD_S, _LEAST_OWN_S = 300, 0.5
 _STRETCH_FRAMES, _PAUSE_FRAMES = 75, 30
 _BIN_DB, _LOWEST_DB, _BINS = 2.0, -130.0, 170  # Floats may have the scale of integers.
 
@@ -116,6 +116,16 @@ class RecordingEvidence:
 
     def scores(self) -> list[float]:
         return calibrate(self._own()[_SUMS:], self.head, float(self._state[_OTHER_ROWS]))
+
+
+@kernel
+def is_in_range(power: Floats, nearness: Floats, speech_s: Floats) -> NDArray[np.bool_]:
+    """Which moments of a whole recording's speech a timeline keeps."""
+    places, by_place_s = np.empty(len(power), np.intp), np.zeros(_BINS)
+    for row in range(len(power)):
+        places[row] = _presence(float(power[row]), float(nearness[row]))
+        by_place_s[places[row]] += speech_s[row]
+    return places >= _own_presence(by_place_s, _LEAST_OWN_S) - _UNDER_OWN_IN_TIMELINE_DB / _BIN_DB
 
 
 class QuietPhraseFilter:

@@ -70,7 +70,7 @@ class Monitor:
         self._activity, self._settings = VoiceActivityDetector(activity), activity
         space = bundled_voice_space()
         is_able = space.suits(self._runner.model.spec)
-        self._changes = SpeakerChangeDetector(space.projection, space.changes) if is_able else None
+        self._changes = SpeakerChangeDetector(space, self._runner.model.spec) if is_able else None
         self._answering = AnsweringMachineDetector() if outbound else None
         self._events: list[Event] = []
         self._unheard: list[Floats] = []  # by the network

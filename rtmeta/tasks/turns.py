@@ -3,96 +3,66 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import count
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 
 from rtmeta.audio.channels import ChannelSimilarity, feed_channels
 from rtmeta.audio.recording import Recording
-from rtmeta.core.compiled import Doubles, Floats
+from rtmeta.core.compiled import Floats
 from rtmeta.core.errors import OptionError
-from rtmeta.core.frames import Frames
-from rtmeta.core.grid import HOP_S
 from rtmeta.core.runner import Runner
+from rtmeta.tasks.blocks import PAUSE_S, Blocks
 from rtmeta.tasks.clustering import Level, Numbers, choose, levels, totals_by
 from rtmeta.tasks.decision import choose_label
+from rtmeta.tasks.lookahead import LookAhead
 from rtmeta.tasks.segments import NON_SPEECH, Segment, same_timeline
 from rtmeta.tasks.sounds import SoundFinder
 from rtmeta.tasks.timeline import DEFAULTS
 from rtmeta.tasks.voices import VoiceSpace, bundled_voice_space
-from rtmeta.tasks.votes import Trace, calibrate
+from rtmeta.tasks.votes import calibrate
 
 DEFAULT_MAX_SPEAKERS, MOST_SPEAKERS = 8, 50
-_BLOCK_FRAMES = 12
-_PAUSE_S, _EASE_AFTER_PAUSE = 0.3, 0.8
-_LEAST_PHRASE_S = 0.2  # Music and noise pass for speech in shorter bursts.
+_EASE_AFTER_PAUSE = 0.8
 
 
-def checked_max_speakers(asked: int | None) -> int:
+def checked_max_speakers(asked: int | None) -> int | None:
     if asked is None:
-        return DEFAULT_MAX_SPEAKERS
+        return None
     if not isinstance(asked, (int, np.integer)) or not 1 <= asked <= MOST_SPEAKERS:
         raise OptionError(f"max_speakers must be a whole number from 1 to {MOST_SPEAKERS}, not {asked!r}")
     return int(asked)
 
 
-class Blocks(NamedTuple):
-    """Speech, summed over each 120 ms that has any. Every array has a row per block."""
+def cluster_levels(blocks: Blocks, space: VoiceSpace, most: int) -> Iterator[Level]:
+    ease = _EASE_AFTER_PAUSE * np.minimum(blocks.pause_s / PAUSE_S, 1)
+    return levels(blocks.vectors(space), blocks.speech_s, ease, most, space.clustering)
 
-    start_s: Doubles
-    end_s: Doubles
-    speech_s: Doubles
-    embeddings: Floats
-    """Times the seconds of speech."""
-    votes: Floats
-    """The weighted sum of each label."""
 
-    @classmethod
-    def of(cls, frames: Frames) -> Self:
-        spoken = frames[frames.speech >= 0.5]
-        trace, hop_s = Trace(spoken), frames.hop_s
-        votes = (trace.weights[:, None] * trace.probabilities).astype(np.float32)
-        start_s, embeddings = trace.time_s, spoken.embedding * np.float32(hop_s)
-        return cls(start_s, start_s + hop_s, np.full(len(spoken), hop_s), embeddings, votes)._summed()
+def find_speakers(blocks: Blocks, space: VoiceSpace, max_speakers: int | None) -> Numbers:
+    """Each block's, numbered from 0 in order of speaking."""
+    if not len(blocks.start_s):
+        return np.empty(0, np.intp)
+    return choose(cluster_levels(blocks, space, max_speakers or DEFAULT_MAX_SPEAKERS), space.clustering, max_speakers)
 
-    @classmethod
-    def join(cls, parts: Sequence[Self]) -> Self:
-        """The last block of one may go on in the next."""
-        return parts[0] if len(parts) == 1 else cls(*map(np.concatenate, zip(*parts, strict=True)))._summed()
 
-    def _summed(self) -> Self:
-        if not len(self.start_s):
-            return self
-        is_first = np.diff(np.rint(self.start_s / HOP_S) // _BLOCK_FRAMES, prepend=-1) > 0
-        block, is_last = np.cumsum(is_first) - 1, np.append(is_first[1:], True)
-        sums = np.bincount(block, self.speech_s), totals_by(self.embeddings, block), totals_by(self.votes, block)
-        return type(self)(self.start_s[is_first], self.end_s[is_last], *sums)
-
-    @property
-    def pause_s(self) -> Doubles:
-        """Before each."""
-        return np.asarray(self.start_s - np.append(-np.inf, self.end_s[:-1]))
-
-    def in_phrases(self) -> Self:
-        phrase = np.cumsum(self.pause_s > _PAUSE_S)
-        is_kept = np.bincount(phrase, self.speech_s)[phrase] > _LEAST_PHRASE_S
-        return type(self)(*(column[is_kept] for column in self))  # type: ignore[arg-type]
-
-    def levels(self, space: VoiceSpace, most: int) -> Iterator[Level]:
-        sums, pause_s = self.embeddings @ space.projection, self.pause_s
-        # The embedding follows a new voice a little late, so the next block says more of this one than it does itself.
-        goes_on = np.flatnonzero(pause_s[1:] < _PAUSE_S / 2)
-        sums[goes_on] = sums[goes_on + 1] * (self.speech_s[goes_on] / self.speech_s[goes_on + 1])[:, None]
-        ease = _EASE_AFTER_PAUSE * np.minimum(pause_s / _PAUSE_S, 1)
-        return levels(sums, self.speech_s, ease, most, space.clustering)
-
-    def speakers(self, space: VoiceSpace, most: int) -> Numbers:
-        """Each block's, numbered from 0 in order of speaking."""
-        return choose(self.levels(space, most), space.clustering) if len(self.start_s) else np.empty(0, np.intp)
+def find_overlaps(blocks: Blocks, speakers: Numbers, threshold: float) -> Numbers:
+    """Who else speaks in each block, or -1. It is whoever else has a turn nearest in time."""
+    others = np.full(len(speakers), -1)
+    if not speakers.any():
+        return others
+    overlap_s, speech_s = (np.convolve(s, np.ones(3))[1:-1] for s in (blocks.overlap_s, blocks.speech_s))
+    marked = np.flatnonzero(overlap_s > threshold * speech_s)
+    firsts = np.flatnonzero(np.diff(speakers, prepend=-1))
+    turn = np.searchsorted(firsts, marked, "right")
+    before, after = firsts[turn - 1] - 1, np.append(firsts, -1)[turn]
+    since_s, until_s = (abs(blocks.start_s[side] - blocks.start_s[marked]) for side in (before, after))
+    others[marked] = speakers[np.where((after < 0) | (before >= 0) & (since_s < until_s), before, after)]
+    return others
 
 
 def count_speakers(parts: Sequence[Blocks]) -> int:
-    speakers = Blocks.join(parts).in_phrases().speakers(bundled_voice_space(), DEFAULT_MAX_SPEAKERS)
+    speakers = find_speakers(Blocks.join(parts).in_phrases(), bundled_voice_space(), None)
     return int(speakers.max(initial=-1)) + 1
 
 
@@ -100,18 +70,21 @@ class Stretch(NamedTuple):
     start_s: float
     end_s: float
     speaker: int
+    overlap: int
+    """Who else speaks, or -1."""
 
 
-def stretches(blocks: Blocks, speakers: Numbers, duration_s: float) -> list[Stretch]:
+def stretches(blocks: Blocks, speakers: Numbers, others: Numbers, duration_s: float) -> list[Stretch]:
     """As in any timeline, they bridge short pauses and reach a little beyond the speech."""
     if not len(speakers):
         return []
-    is_first = (np.diff(speakers, prepend=-1) != 0) | (blocks.pause_s > DEFAULTS.max_gap_s)
+    is_first = np.diff([speakers, others], prepend=-1).any(axis=0) | (blocks.pause_s > DEFAULTS.max_gap_s)
     start_s, end_s = blocks.start_s[is_first], blocks.end_s[np.append(is_first[1:], True)]
     limits_s = np.concatenate([[0], (end_s[:-1] + start_s[1:]) / 2, [duration_s]])
     start_s = np.maximum(start_s - DEFAULTS.margin_s, limits_s[:-1]).round(3)
     end_s = np.minimum(end_s + DEFAULTS.margin_s, limits_s[1:]).round(3)
-    return list(map(Stretch, start_s.tolist(), end_s.tolist(), speakers[is_first].tolist(), strict=True))
+    columns = start_s, end_s, speakers[is_first], others[is_first]
+    return list(map(Stretch, *(column.tolist() for column in columns), strict=True))
 
 
 class Turns(NamedTuple):
@@ -122,34 +95,38 @@ class Turns(NamedTuple):
 
 
 class Diarizer:
-    """Hears one channel. It keeps 2.5 kB for each second of speech, and no audio."""
+    """Hears one channel. It keeps 5 kB for each second of speech, and no audio."""
 
     def __init__(self, runner: Runner, max_speakers: int | None = None) -> None:
         self._runner, self._most, self._sounds = runner, checked_max_speakers(max_speakers), SoundFinder()
         if not bundled_voice_space().suits(runner.model.spec):
             raise OptionError("this model has no speaker embedding: use the default one, or one trained from it")
-        self._blocks = [Blocks.of(runner.pull())]
+        self._aligner, self._blocks = LookAhead(runner.pull()), list[Blocks]()
 
     def hear(self, samples: Floats) -> None:
         for frames in self._runner.batches(samples):
-            self._blocks.append(Blocks.of(frames))
+            self._blocks.append(Blocks.of(self._aligner.push(frames)))
             self._sounds.add(frames)
 
     def turns(self) -> Turns:
-        blocks = Blocks.join(self._blocks).in_phrases()
-        speakers = blocks.speakers(bundled_voice_space(), self._most)
+        """Call it once, or `timeline`."""
+        self._blocks.append(Blocks.of(self._aligner.finish()))
+        blocks, self._blocks, space = Blocks.join(self._blocks).in_phrases(), [], bundled_voice_space()
+        speakers = find_speakers(blocks, space, self._most)
+        others = find_overlaps(blocks, speakers, space.overlap_threshold)
         votes = totals_by(blocks.votes, speakers).tolist() if len(speakers) else []
         speech_s = np.bincount(speakers, blocks.speech_s).tolist()
-        return Turns(stretches(blocks, speakers, self._runner.time_s), speech_s, votes)
+        return Turns(stretches(blocks, speakers, others, self._runner.time_s), speech_s, votes)
 
     def timeline(self, channel: int, min_confidence: float) -> list[Segment]:
         """Each speaker has one label, from all that they said, and a number for a name. Call it once."""
         head, turns, segments, told_s = self._runner.head, self.turns(), list[Segment](), 0.0
         scores = [calibrate(votes, head) for votes in turns.votes]
         labels = [choose_label(head, *each, min_confidence) for each in zip(scores, turns.speech_s, strict=True)]
-        for start_s, end_s, number in turns.stretches:
+        for start_s, end_s, number, other in turns.stretches:
             segments += self._non_speech(told_s, start_s, channel)
-            segments.append(Segment(start_s, end_s, labels[number], max(scores[number]), channel, speaker=str(number)))
+            segment = Segment(start_s, end_s, labels[number], max(scores[number]), channel, speaker=str(number))
+            segments.append(segment if other < 0 else replace(segment, overlap=str(other)))
             told_s = end_s
         return [*segments, *self._non_speech(told_s, round(self._runner.time_s, 3), channel)]
 
@@ -162,8 +139,11 @@ class Diarizer:
 def numbered(segments: Sequence[Segment]) -> list[Segment]:
     """With the speakers called "speaker_1" and so on, in order, counting on from one channel to the next."""
     found = dict.fromkeys((s.channel, s.speaker) for s in segments if s.speaker is not None)
-    names = {key: f"speaker_{number}" for key, number in zip(found, count(1))}
-    return [replace(s, speaker=names[s.channel, s.speaker]) if s.speaker is not None else s for s in segments]
+    names: dict[tuple[int, str | None], str] = {key: f"speaker_{number}" for key, number in zip(found, count(1))}
+    return [
+        replace(s, speaker=names.get((s.channel, s.speaker)), overlap=names.get((s.channel, s.overlap)))
+        for s in segments
+    ]
 
 
 def diarize_channels(

@@ -85,7 +85,7 @@ def _quantised(weight: Tensor, bias: Tensor, inputs: Tensor | None = None) -> tu
 
 
 @torch.no_grad()
-def _add_trunk(graph: Graph, network: Trunk, probe: Tensor) -> None:
+def add_trunk(graph: Graph, network: Trunk, probe: Tensor) -> None:
     """In bytes throughout, which is several times faster, and exact however the rows are cut into calls.
 
     A channel's byte `b` stands for `low + step * b`. Saturation at 0 does the work of each ReLU.
@@ -149,7 +149,7 @@ def export(network: Trunk | Perceptrons, spec: ModelSpec, probe: Tensor) -> Mode
     graph.port("features", TensorProto.UINT8 if is_trunk else TensorProto.FLOAT, "rows", len(network.mean))
     graph.port("logits", TensorProto.FLOAT, "rows", max(head.columns.stop for head in spec.heads))
     if isinstance(network, Trunk):
-        _add_trunk(graph, network, probe)
+        add_trunk(graph, network, probe)
     else:
         add_perceptrons(graph, network, "features", name="logits", hidden_name=SUMMARY)
     model = Model(seal(graph.proto, spec))

@@ -15,12 +15,12 @@ from rtmeta.speakers.networks import fingerprint
 from rtmeta.speakers.parties import parties
 from rtmeta.speakers.recognizers import CALIBRATION_FILE, DEFAULT_RECOGNIZER, Recognizer, find_recognizer
 from rtmeta.speakers.scoring import SURE_LOG_RATIO, PartyScorer, log_odds
-from rtmeta.tasks.voices import VOICE_SPACE_PATH
+from rtmeta.tasks.voices import TIMBRE_PATH, VOICE_SPACE_PATH
 from rtmeta.triage.cache import KINDS
 from rtmeta.triage.measures import measure_windows
 from rtmeta.workers import LoadsLazily
 
-TURN_MODELS = (BUNDLED_MODELS[DEFAULT_MODEL], VOICE_SPACE_PATH.name)
+TURN_MODELS = (BUNDLED_MODELS[DEFAULT_MODEL], VOICE_SPACE_PATH.name, TIMBRE_PATH.name)
 _MATCH_RANGE = 2.0  # Another party within this log ratio of the best is the same voice, split or in another piece.
 
 

@@ -18,8 +18,9 @@ from rtmeta.core.frames import Frames
 from rtmeta.engine import Engine
 from rtmeta.overwriting import Place
 from rtmeta.speakers.networks import fingerprint
+from rtmeta.tasks.blocks import Blocks
 from rtmeta.tasks.recordings import decide_channels
-from rtmeta.tasks.turns import Blocks, count_speakers
+from rtmeta.tasks.turns import count_speakers
 from rtmeta.tasks.voices import bundled_voice_space
 from rtmeta.triage.archive import Archive, list_files
 from rtmeta.triage.bandwidth import BandwidthMeter

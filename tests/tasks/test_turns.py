@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import rtmeta
+from rtmeta.reports.timeline_formats import TimelineFormat
 from rtmeta.tasks.turns import Diarizer
 
 RATE = 8000
@@ -51,6 +52,28 @@ def test_an_interjection_is_kept(engine, voices):
     samples = np.concatenate([voices["male"], woman, pause, word, pause, woman])
     segments = engine.segment(samples, sample_rate=RATE, diarize=True, max_speakers=2)
     assert speaker_at(segments, (len(voices["male"]) + len(woman)) / RATE + 0.6) == "speaker_1"
+
+
+def test_a_voice_far_under_the_channels_own_is_nobody(engine, voices):
+    samples = np.concatenate([voices["female"], np.zeros(RATE, np.float32), voices["male"] / 60, voices["female"]])
+    shares = rtmeta.speaking_shares(engine.segment(samples, sample_rate=RATE, diarize=True))
+    assert [share.label for share in shares] == ["female"]
+
+
+def test_an_overlap_counts_for_both_and_each_turn_stays_whole_in_rttm():
+    timeline = [
+        rtmeta.Segment(0, 2, "female", 0.9, speaker="a"),
+        rtmeta.Segment(2, 3, "female", 0.9, speaker="a", overlap="b"),
+        rtmeta.Segment(3, 4, "male", 0.8, speaker="b", overlap="a"),
+        rtmeta.Segment(4, 7, "male", 0.8, speaker="b"),
+    ]
+    assert [(s.speaker, s.label, s.speech_s) for s in rtmeta.speaking_shares(timeline)] == [
+        ("a", "female", 4),
+        ("b", "male", 5),
+    ]
+    rttm = TimelineFormat("rttm", ["x.wav"], ["female", "male"], only_shares=False, with_paths=False)
+    lines = map(str.split, rttm.lines("x.wav", timeline).splitlines())
+    assert [(line[7], float(line[3]), float(line[4])) for line in lines] == [("a", 0, 4), ("b", 2, 5)]
 
 
 def test_each_channel_has_speakers_of_its_own(engine, voices):

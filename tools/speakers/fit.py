@@ -1,34 +1,38 @@
-"""Fit models/turns.npz to the default model's embedding: the projection on `train`, and the rest on `dev`."""
+"""Fit models/turns.npz to the default model and the timbre: the projection on `train`, the rest on `dev`."""
 
 from collections.abc import Callable, Sequence
-from itertools import product
+from itertools import combinations, product
 
 import numpy as np
 from scipy.linalg import eigh
 
 from rtmeta.core.compiled import Floats
-from rtmeta.tasks.changes import ChangeThresholds
 from rtmeta.tasks.clustering import Clustering, choose, totals_by
-from rtmeta.tasks.turns import DEFAULT_MAX_SPEAKERS
-from rtmeta.tasks.voices import VOICE_SPACE_PATH, VoiceSpace
+from rtmeta.tasks.turns import DEFAULT_MAX_SPEAKERS, cluster_levels, find_overlaps, find_speakers
+from rtmeta.tasks.voices import VOICE_SPACE_PATH, ChangeThresholds, VoiceSpace
 from tools.recipes.corpus import Corpus, recipe_parser
 from tools.speakers.changes import score_changes
-from tools.speakers.conversations import conversations
-from tools.speakers.trials import Trial, confused_share, hear, held_out
+from tools.speakers.conversations import Conversation
+from tools.speakers.trials import Trial, assembled, confused_share, hear, live_frames
 
-_WINDOW_BLOCKS = 8
+_WINDOW_BLOCKS, _AXES = 8, 48
 _RIDGE, _EMPHASIS = 0.15, 0.2
 _MISCOUNT_LOSS = 0.05
-_NO_CHANGES = ChangeThresholds(np.inf, np.inf)
-_KNOWN_SHARE, _MOST_FALSE_CHANGES = 0.25, 0.85
+_UNDER_LIMIT_WEIGHT = 0.4  # So that about one recording in ten has fewer speakers than the limit given for it.
+_KNOWN_SHARE, _MOST_FALSE_CHANGES = 0.5, 0.9
 
 
 def _with_ridge(covariance: np.ndarray) -> np.ndarray:
     return covariance + _RIDGE * covariance.diagonal().mean() * np.eye(len(covariance))
 
 
+def _typical_length(sums: Sequence[Floats], trials: Sequence[Trial]) -> float:
+    lengths = (np.linalg.norm(rows, axis=1) / trial.blocks.speech_s for rows, trial in zip(sums, trials, strict=True))
+    return float(np.median(np.concatenate(list(lengths))))
+
+
 def fit_projection(trials: Sequence[Trial]) -> Floats:
-    """Linear discriminant analysis of the two speakers in each conversation, who share its line."""
+    """Linear discriminant analysis of the speakers in each conversation, who share its line."""
     deviations, differences = [], []
     for trial in trials:
         blocks, means = trial.blocks, []
@@ -38,12 +42,12 @@ def fit_projection(trials: Sequence[Trial]) -> Floats:
                 sums, speech_s = totals_by(blocks.embeddings[own], window), np.bincount(window, blocks.speech_s[own])
                 means.append(sums.sum(axis=0) / speech_s.sum())
                 deviations.append((sums - np.outer(speech_s, means[-1])) / np.sqrt(speech_s)[:, None])
-        differences += [means[0] - means[1]] if len(means) == 2 else []
+        differences += [first - second for first, second in combinations(means, 2)]
     between, within = np.cov(np.transpose(differences)) / 2, np.cov(np.concatenate(deviations).T)
     ratios, axes = eigh(_with_ridge(between), _with_ridge(within))
-    projection = axes * (ratios / (1 + ratios)) ** _EMPHASIS
-    lengths = [np.linalg.norm(t.blocks.embeddings @ projection, axis=1) / t.blocks.speech_s for t in trials]
-    return (projection / np.median(np.concatenate(lengths))).astype(np.float32)
+    projection = (axes * (ratios / (1 + ratios)) ** _EMPHASIS)[:, -_AXES:]
+    length = _typical_length([trial.blocks.embeddings @ projection for trial in trials], trials)
+    return np.ascontiguousarray(projection / length, np.float32)
 
 
 def _best[Setting](settings: Sequence[Setting], loss: Callable[[Setting], float]) -> Setting:
@@ -52,34 +56,55 @@ def _best[Setting](settings: Sequence[Setting], loss: Callable[[Setting], float]
     return settings[np.argmin(losses)]
 
 
-def tune_clustering(trials: Sequence[Trial], projection: Floats) -> Clustering:
-    def confusion_given_count(clustering: Clustering) -> float:
-        return np.mean(
-            [
-                confused_share(t, t.blocks.speakers(VoiceSpace(projection, clustering, _NO_CHANGES), t.size))
-                for t in trials
-            ]
-        )
+def tune_assignment(trials: Sequence[Trial], projection: Floats) -> VoiceSpace:
+    """The timbre's weight and the cost of a change, given the number of speakers."""
+    length = _typical_length([trial.blocks.timbres for trial in trials], trials)
 
-    first = _best([Clustering(20, cost, 0, 0) for cost in (1.5, 2, 3)], confusion_given_count)
-    space = VoiceSpace(projection, first, _NO_CHANGES)
-    runs = [(t, list(t.blocks.levels(space, most))) for t in trials for most in (max(2, t.size), DEFAULT_MAX_SPEAKERS)]
+    def space(timbre_share: float, change_cost: float) -> VoiceSpace:
+        scales = projection * np.float32(np.sqrt(1 - timbre_share)), float(np.sqrt(timbre_share) / length)
+        return VoiceSpace(*scales, Clustering(30, change_cost, 0, 0), ChangeThresholds(np.inf, np.inf), 1)
 
-    def loss(clustering: Clustering) -> float:
-        found = [(trial, choose(levels, clustering)) for trial, levels in runs]
-        return np.mean([confused_share(t, each) + _MISCOUNT_LOSS * (each.max() + 1 != t.size) for t, each in found])
+    def confusion(setting: tuple[float, float]) -> float:
+        tried = space(*setting)
+        return np.mean([confused_share(t, find_speakers(t.blocks, tried, t.size)) for t in trials if t.size > 1])
 
-    grid = product((0.08, 0.11, 0.14, 0.18), (0.6, 0.8, 1, 1.25, 1.5))
-    return _best([first._replace(drift=drift, noise_s=noise_s) for drift, noise_s in grid], loss)
+    return space(*_best(list(product((0.6, 0.8), (0.7, 1, 1.5))), confusion))
 
 
-def tune_changes(trials: Sequence[Trial], space: VoiceSpace) -> ChangeThresholds:
+def tune_count(trials: Sequence[Trial], space: VoiceSpace) -> Clustering:
+    def losses(limit_of: Callable[[Trial], int | None]) -> Callable[[Clustering], float]:
+        weights = [_UNDER_LIMIT_WEIGHT if t.size < (limit_of(t) or 0) else 1 for t in trials]
+        runs = [(t, list(cluster_levels(t.blocks, space, limit_of(t) or DEFAULT_MAX_SPEAKERS))) for t in trials]
+
+        def loss(clustering: Clustering) -> float:
+            found = [(trial, choose(levels, clustering, limit_of(trial))) for trial, levels in runs]
+            errors = [confused_share(t, each) + _MISCOUNT_LOSS * (each.max() + 1 != t.size) for t, each in found]
+            return np.average(errors, weights=weights)
+
+        return loss
+
+    grid = product((0.02, 0.04, 0.06, 0.09), (0.45, 0.6, 0.8, 1), (1, 1.25, 1.6))
+    free = _best([Clustering(*space.clustering[:2], *setting) for setting in grid], losses(lambda _: None))
+    return _best([free._replace(at_limit=factor) for factor in (0.5, 0.65, 0.8, 1)], losses(lambda t: max(2, t.size)))
+
+
+def tune_overlap(trials: Sequence[Trial], space: VoiceSpace) -> float:
+    found = [(trial, find_speakers(trial.blocks, space, None)) for trial in trials]
+
+    def wrong_less_right_s(threshold: float) -> float:
+        marked = [(t, find_overlaps(t.blocks, each, threshold) >= 0) for t, each in found]
+        return sum((t.blocks.speech_s - 2 * t.overlap_s)[is_marked].sum() for t, is_marked in marked)
+
+    return _best([0.5, 0.15, 0.2, 0.25, 0.3, 0.4, 0.6, 0.7, 0.8], wrong_less_right_s)
+
+
+def tune_changes(conversations: Sequence[Conversation], space: VoiceSpace) -> ChangeThresholds:
     """The lowest thresholds, in a fixed ratio, that keep false changes under the limit."""
-    low, high = 0.4, 1.4
-    for _ in range(5):
+    low, high, heard = 0.25, 0.7, live_frames(conversations)
+    for _ in range(4):
         middle = (low + high) / 2
-        figures = score_changes(trials, space._replace(changes=ChangeThresholds(middle, _KNOWN_SHARE * middle)))
-        print(f"{middle:.2f}: {figures}")
+        tried = space._replace(changes=ChangeThresholds(middle, _KNOWN_SHARE * middle))
+        print(f"{middle:.2f}: {(figures := score_changes(conversations, heard, tried))}")
         low, high = (middle, high) if figures.false_in_five_minutes > _MOST_FALSE_CHANGES else (low, middle)
     return ChangeThresholds(high, _KNOWN_SHARE * high)
 
@@ -87,10 +112,12 @@ def tune_changes(trials: Sequence[Trial], space: VoiceSpace) -> ChangeThresholds
 def main() -> None:
     args = recipe_parser(__doc__).parse_args()
     corpus = Corpus(args.data, args.cache)
-    pairs = corpus.cached("pairs-train", lambda: list(conversations(corpus, "train", [2] * 200, overlap_share=0)))
-    projection, trials = fit_projection(hear(pairs)), hear(held_out(corpus, "dev"))
-    space = VoiceSpace(projection, tune_clustering(trials, projection), _NO_CHANGES)
-    np.savez(VOICE_SPACE_PATH, **space._replace(changes=tune_changes(trials, space))._asdict())
+    projection, conversations = fit_projection(hear(assembled(corpus, "train"))), assembled(corpus, "dev")
+    trials = hear(conversations)
+    space = tune_assignment(trials, projection)
+    space = space._replace(clustering=tune_count(trials, space))
+    space = space._replace(overlap_threshold=tune_overlap(trials, space), changes=tune_changes(conversations, space))
+    np.savez(VOICE_SPACE_PATH, **space._asdict())
 
 
 if __name__ == "__main__":
