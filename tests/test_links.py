@@ -1,6 +1,7 @@
 """What the manual points to is there: pages, headings, files, and the modules that its commands run."""
 
 import re
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -30,3 +31,17 @@ def test_every_link_and_tool_is_there(page):
     assert [link for link in links if not leads_somewhere(page, link)] == []
     tools = [ROOT / name.replace(".", "/") for name in re.findall(r"\btools(?:\.\w+)+", page.read_text("utf-8"))]
     assert [tool for tool in tools if not (tool.with_suffix(".py").exists() or (tool / "__main__.py").exists())] == []
+
+
+def test_the_architecture_page_has_the_import_rules_and_names_real_modules():
+    page = (ROOT / "docs/architecture.md").read_text(encoding="utf-8")
+    tables = {
+        title: re.findall(r"(?m)^\|.*", text) for title, text in re.findall(r"(?s)## (\w+)\n(.*?)\n(?=## )", page)
+    }
+    (contract,) = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["tool"]["importlinter"]["contracts"]
+    assert [" | ".join(re.findall(r"`(\w+)`", row.split("|")[1])) for row in tables["Packages"][2:]] == contract[
+        "layers"
+    ]
+    modules = [f"tasks/{name}" for row in tables["Tasks"][2:] for name in re.findall(r"`(\w+)`", row.split("|", 2)[2])]
+    modules += re.findall(r"`((?:core|tasks)/\w+)`", page)
+    assert [name for name in modules if not (ROOT / "rtmeta" / f"{name}.py").exists()] == []

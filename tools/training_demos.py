@@ -1,4 +1,4 @@
-"""What `rtmeta train` makes of a language, of a closed set of readers, and of a few dozen calls on a poor line."""
+"""What `rtmeta train` makes of a closed set of readers, and of a few dozen calls on a poor line."""
 
 import argparse
 import csv
@@ -21,8 +21,7 @@ from rtmeta.training.evaluation import evaluate
 from rtmeta.training.evaluation.scoring import Report
 from rtmeta.training.trainer import train
 
-DEMOS = ("language", "readers", "radio", "phone")
-LANGUAGES = ("en", "zh", "fr")
+DEMOS = ("readers", "radio")
 OWN_CALLS, DRAWS = 40, 4
 
 
@@ -36,12 +35,6 @@ def save(entries: list[Entry], path: Path) -> Path:
 
 def in_split(entry: Entry, split: str) -> Entry:
     return replace(entry, cells=entry.cells | {"split": split})
-
-
-def language(speech: Manifest, folder: Path) -> Path:
-    """Common Voice alone, or the model would learn which corpus a recording is from."""
-    rows = speech.where({"corpus": "common_voice", "language": LANGUAGES})
-    return save(list(rows.entries), folder / "language.csv")
 
 
 def readers(speech: Manifest, folder: Path) -> Path:
@@ -64,13 +57,11 @@ def radio(samples: np.ndarray) -> np.ndarray:
     return 0.1 * np.tanh(2 * unit_level(narrow))
 
 
-def on_line(speech: Manifest, folder: Path, line: str, split: str) -> list[Entry]:
+def by_radio(speech: Manifest, folder: Path, split: str) -> list[Entry]:
     """One call from each adult of a split."""
     adults, entries = speech.where({"age_group": "adult", "split": split}), []
     for entry in {entry.speaker: entry for entry in adults.entries}.values():
-        voice, path = load_voice(entry), folder / f"{line}-{split}-{len(entries)}.wav"
-        samples = radio(voice) if line == "radio" else in_condition(voice, line, np.random.default_rng(0))
-        soundfile.write(path, samples, RATE_HZ)
+        soundfile.write(path := folder / f"radio-{split}-{len(entries)}.wav", radio(load_voice(entry)), RATE_HZ)
         entries.append(replace(entry, path=str(path)))
     return entries
 
@@ -99,16 +90,16 @@ def new_label(manifest: Path, label: str, start_from: str | None) -> list[Report
     return training.evaluation.reports
 
 
-def own_calls(speech: Manifest, folder: Path, line: str) -> list[Report]:
+def own_calls(speech: Manifest, folder: Path) -> list[Report]:
     """Tune on several draws of `dev` speakers, half of them women, and put each result to all of `test`."""
-    pool, test, models = on_line(speech, folder, line, "dev"), on_line(speech, folder, line, "test"), ["gender"]
+    pool, test, models = by_radio(speech, folder, "dev"), by_radio(speech, folder, "test"), ["gender"]
     for draw in range(DRAWS):
         shuffled = [pool[number] for number in np.random.default_rng(draw).permutation(len(pool))]
         women, men = ([e for e in shuffled if e.cells["gender"] == gender] for gender in ("female", "male"))
         calls = [in_split(entry, "") for entry in women[: OWN_CALLS // 2] + men[: OWN_CALLS // 2]]
-        models.append(str(folder / f"{line}-{draw}.onnx"))
-        train(save(calls, folder / f"{line}-{draw}.csv"), "gender", models[-1], start_from="gender")
-    return evaluate(save(test, folder / f"{line}-test.csv"), models).reports
+        models.append(str(folder / f"radio-{draw}.onnx"))
+        train(save(calls, folder / f"radio-{draw}.csv"), "gender", models[-1], start_from="gender")
+    return evaluate(save(test, folder / "radio-test.csv"), models, sweep=False).reports
 
 
 def main() -> None:
@@ -116,7 +107,7 @@ def main() -> None:
     parser.add_argument("data", type=Path, help="the folder that holds speech/ and nonspeech/")
     parser.add_argument("--out", type=Path, default=Path("build/demos"), help="for manifests and models")
     parser.add_argument("--only", nargs="+", choices=DEMOS, default=DEMOS)
-    parser.add_argument("--scratch", action="store_true", help="start language and readers from random weights")
+    parser.add_argument("--scratch", action="store_true", help="start readers from random weights")
     args = parser.parse_args()
     args.out.mkdir(parents=True, exist_ok=True)
     speech = read_manifest(args.data / "speech")
@@ -127,10 +118,8 @@ def main() -> None:
     clips = [in_condition(load_voice(entry)[: 5 * RATE_HZ], "phone", random) for entry in sounds.entries]
     start_from = None if args.scratch else "gender"
     demos = {
-        "language": lambda: new_label(language(speech, args.out), "language", start_from),
         "readers": lambda: new_label(readers(speech, args.out), "speaker", start_from),
-        "radio": lambda: own_calls(speech, args.out, "radio"),
-        "phone": lambda: own_calls(speech, args.out, "phone"),
+        "radio": lambda: own_calls(speech, args.out),
     }
     for name in args.only:
         show(name, demos[name](), clips)
