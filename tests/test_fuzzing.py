@@ -18,6 +18,7 @@ from rtmeta.audio.files import open_audio
 from rtmeta.bundled import model_path
 from rtmeta.core.model import Model
 from rtmeta.core.pcm import BYTES_PER_SAMPLE
+from rtmeta.core.spec import Head
 from rtmeta.data.manifest import read_manifest
 from rtmeta.overwriting import Kind, kind_of
 from rtmeta.telephony.encoding_check import EncodingCheck
@@ -208,3 +209,8 @@ def test_no_text_can_add_a_dialplan_variable_or_call_a_function(call_id, model):
     result = make_result(call_id, "final", {"gender": nothing, model: nothing})
     assert len(assignments(result).split(",")) == len(channel_variables(result))
     assert not set(assignments(result)) & set('${}()"\\\r\n\0;')
+
+
+def test_a_head_s_column_is_a_whole_number():
+    with pytest.raises(rtmeta.ModelError, match="out of range"):
+        Head("speech", "probability", True, 1)

@@ -73,11 +73,13 @@ class Head:
         if self.kind == "labels" and not (is_distinct and all(type(label) is str for label in labels)):
             raise ModelError(f"a model needs two or more different labels other than {UNKNOWN!r}, not {labels}")
         least, most = {"labels": (len(labels), len(labels) + 1), "probability": (1, 1)}.get(self.kind, (3, _LARGEST))
-        counts = (self.column + 1, self.size, stopping.stretch_frames, len(self.power_diff_weights))
+        counts = (self.size, stopping.stretch_frames, len(self.power_diff_weights))
         positive = (*vars(self.calibration).values(), *vars(stopping).values())
         if not (
             all(type(count) is int and 0 < count <= _LARGEST for count in counts)
             and least <= self.size <= most
+            and type(self.column) is int
+            and 0 <= self.column < _LARGEST
             and type(self.delay_rows) is int
             and 0 <= self.delay_rows <= MAX_DELAY_ROWS
             and all(0 < value <= _LARGEST for value in positive)
