@@ -60,7 +60,7 @@ class Brancher:
             await self._ari("POST", f"bridges/{bridge['id']}/addChannel", channel=f"{snoop['id']},{media['id']}")
             label = asyncio.create_task(self._rtmeta("GET", caller, format="text", wait=DEADLINE_S + 1))
             cleanup.callback(label.cancel)
-            await asyncio.wait([label, self.key], return_when=asyncio.FIRST_COMPLETED)
+            await asyncio.wait([label, self.key], timeout=DEADLINE_S + 0.25, return_when=asyncio.FIRST_COMPLETED)
             return label.result() if label.done() else "unknown"
 
     async def _delete(self, path: str) -> None:
