@@ -3,8 +3,8 @@
     pip install pocketsphinx
     python examples/asr_hint.py examples/clips/female.wav
 
-The hint chooses pocketsphinx's frequency warp (vocal tract length normalisation). This shows the hand-over: the warp
-has not been shown to lower the word error, so measure it on your own recogniser.
+The hint slows a woman's speech a little and speeds a man's up, which moves their formants towards the recogniser's
+average voice (vocal tract length normalisation). docs/voice-agents.md has the word error with and without each.
 """
 
 import sys
@@ -18,7 +18,7 @@ import rtmeta
 from rtmeta.audio.files import read_audio
 
 MODEL_RATE_HZ, PACKET_S, MARGIN_S = 16000, 0.02, 0.3
-WARPS = {"female": "1.05", "male": "0.95"}
+SPEEDS = {"female": 0.92, "male": 1.04}
 
 
 def utterances(samples: np.ndarray, rate_hz: int) -> Iterator[tuple[float, np.ndarray, str]]:
@@ -34,9 +34,7 @@ def utterances(samples: np.ndarray, rate_hz: int) -> Iterator[tuple[float, np.nd
 
 
 def recognise(recogniser: Decoder, audio: np.ndarray, rate_hz: int, hint: str) -> str:
-    recogniser.config["warp_params"] = WARPS.get(hint, "1.0")
-    recogniser.reinit_feat()
-    pcm = (32767 * soxr.resample(audio, rate_hz, MODEL_RATE_HZ).clip(-1, 1)).astype(np.int16)
+    pcm = (32767 * soxr.resample(audio, rate_hz * SPEEDS.get(hint, 1), MODEL_RATE_HZ).clip(-1, 1)).astype(np.int16)
     recogniser.start_utt()
     recogniser.process_raw(pcm.tobytes(), full_utt=True)
     recogniser.end_utt()

@@ -96,3 +96,12 @@ def test_the_recogniser_gets_each_utterance_with_its_hint():
     recogniser = example["Decoder"](samprate=16000, loglevel="ERROR")
     assert example["recognise"](recogniser, audio, 8000, hint)
     assert "good morning" in example["recognise"](recogniser, samples[: 2 * rate_hz], rate_hz, hint)
+
+
+def test_word_errors_are_the_fewest_edits():
+    pytest.importorskip("pocketsphinx")
+    from tools.word_error import count_errors, words_of
+
+    truth = words_of("It's eleven o'clock, they say.")
+    heard = ("it's eleven o'clock they say", "", "oh it's seven o'clock say", "say they o'clock eleven it's")
+    assert [count_errors(truth, words_of(text)) for text in heard] == [0, 5, 3, 4]
