@@ -10,7 +10,16 @@ from rtmeta.core.sampling import Sampling
 from rtmeta.core.spec import Calibration
 from rtmeta.data import lines
 from rtmeta.data.signals import line_signal, unit_level
-from rtmeta.data.simulator import CALLER, NOBODY, OTHER, Voice, code_calls, simulate_call, simulate_nobody
+from rtmeta.data.simulator import (
+    CALLER,
+    NOBODY,
+    OTHER,
+    Voice,
+    code_calls,
+    simulate_call,
+    simulate_conversation,
+    simulate_nobody,
+)
 from rtmeta.training.calibrate import calibrate, run_calls
 from rtmeta.training.examples import front_end, hear_calls
 from rtmeta.training.weights import search_weights
@@ -51,6 +60,21 @@ def test_simulated_calls_know_who_speaks_where(voices):
     sources = np.repeat(examples.sources, examples.lengths, axis=0)
     assert set(map(tuple, sources)) == {(7, 3), (NOBODY, NOBODY)}
     assert not examples.truth["talker"][sources[:, 0] == NOBODY].any()
+
+
+def test_a_conversation_marks_as_overlap_just_what_both_voices_cover():
+    random, tone = np.random.default_rng(0), np.sin(np.arange(8000, dtype=np.float32))
+    caller, other, overlaps = Voice.by_level(tone, 7), Voice.by_level(tone[:4000], 3), []
+    for _ in range(40):
+        truth = simulate_conversation(random, caller, other, SYNTHETIC).truth
+        overlaps.append(truth["overlap"].sum())
+        assert np.count_nonzero(truth["talker"]) + overlaps[-1] == 150
+    assert (min(overlaps), max(overlaps)) == (0, 50)
+
+
+def test_a_voice_far_behind_the_caller_is_no_overlap(voices):
+    random, (caller, other) = np.random.default_rng(0), (Voice.by_level(voice, 0) for voice in voices.values())
+    assert not simulate_call(random, caller, SYNTHETIC, other).truth["overlap"].any()
 
 
 def test_the_greedy_search_silences_a_misleading_value():

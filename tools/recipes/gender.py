@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
-from itertools import cycle
 from pathlib import Path
 
 import numpy as np
@@ -55,8 +54,6 @@ PITCH, SPEAKER = Head("pitch", "pitch", 11, 49, delay_rows=1), Head("speaker", "
 HEADS = GENDER, AGE, SPEECH, MUSIC, NEAR, OVERLAP, DELAYED_SPEECH, PITCH, SPEAKER
 SPEC = ModelSpec(TRUNK_FEATURES, TRUNK_SAMPLING, HEADS)
 
-SAMPLINGS = [SPEC.sampling] * 8 + [replace(SPEC.sampling, rate=SPEC.sampling.rate / 2)]
-"""In turn. A long recording need not have every row heard."""
 WIDTHS, TAPS = (288, 224), (3, 7, 11, 17)
 SCHEDULE = Schedule(60_000, 512, 2.5e-3, final_rate_share=0.02, averaged_share=0.3, muon=True)
 CALLS_PER_SHARD, STEPS_PER_SHARD = 8300, 200
@@ -113,8 +110,7 @@ class Recipe:
                 for clip, female in zip(self.notes.clips, self.labels.female[NATURAL], strict=True)
             ]
             calls = TrainingCalls(seed, self.notes, kinds, self.corpus.surroundings("train")).draw(CALLS_PER_SHARD)
-            listeners = cycle([front_end(SPEC.features, sampling) for sampling in SAMPLINGS])
-            return hear_calls(calls, lambda call: next(listeners)(call))
+            return hear_calls(calls, front_end(SPEC.features, SPEC.sampling))
 
         return self.corpus.cached(f"shard-{seed}", make)
 
