@@ -1,5 +1,6 @@
 """Train gender.onnx, the default model with all its heads. Run it again to take up an interrupted run."""
 
+import math
 import multiprocessing
 import os
 from collections import Counter
@@ -11,6 +12,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from rtmeta.core.features import FEATURE_KINDS
 from rtmeta.core.model import Model
 from rtmeta.core.spec import Head, ModelSpec, Stopping
 from rtmeta.engine import Engine
@@ -50,15 +52,18 @@ SPEECH, MUSIC, NEAR, OVERLAP = (
     Head(name, "probability", 6 + number, 1) for number, name in enumerate(("speech", "music", "near", "overlap"))
 )
 DELAYED_SPEECH = replace(SPEECH, column=10, delay_rows=2)
-PITCH, SPEAKER = Head("pitch", "pitch", 11, 49, delay_rows=1), Head("speaker", "embedding", 60, 96)
+PITCH, SPEAKER = Head("pitch", "pitch", 11, 49, delay_rows=1), Head("speaker", "embedding", 60, 64)
 HEADS = GENDER, AGE, SPEECH, MUSIC, NEAR, OVERLAP, DELAYED_SPEECH, PITCH, SPEAKER
 SPEC = ModelSpec(TRUNK_FEATURES, TRUNK_SAMPLING, HEADS)
 
-WIDTHS, TAPS = (288, 224), (3, 7, 11, 17)
-SCHEDULE = Schedule(60_000, 512, 2.5e-3, final_rate_share=0.02, averaged_share=0.3, muon=True)
-CALLS_PER_SHARD, STEPS_PER_SHARD = 8300, 200
+SCHEDULE = Schedule(45_000, 128, 2.5e-3, final_rate_share=0.02, averaged_share=0.3, muon=True, bfloat16=True)
+CALLS_PER_SHARD, PASSES_PER_SHARD = 6000, 6
 BIASES = {SPEECH: -0.6, DELAYED_SPEECH: -0.6}  # Chosen on `dev`: the calls fitted on hold more speech than real ones.
 MAX_MEDIAN_WAIT_S = 0.38  # on the calibration calls, whose lines are worse than a plain telephone's
+
+
+def new_network() -> Trunk:
+    return Trunk(FEATURE_KINDS[SPEC.features].size, SPEAKER.columns.stop)
 
 
 @dataclass
@@ -66,16 +71,21 @@ class Recipe:
     corpus: Corpus
     schedule: Schedule = SCHEDULE
 
+    @property
+    def name(self) -> str:
+        """Of its files in the cache."""
+        return "gender"
+
     @cached_property
     def notes(self) -> Annotations:
         return annotate(self.corpus)
 
+    def teach(self) -> targets.Labels:
+        return targets.labels(self.notes.clips, teacher_embeddings(self.corpus, self.notes), SPEAKER.size)
+
     @cached_property
     def labels(self) -> targets.Labels:
-        clips = self.notes.clips
-        return self.corpus.cached(
-            "labels", lambda: targets.labels(clips, teacher_embeddings(self.corpus, self.notes), SPEAKER.size)
-        )
+        return self.corpus.cached(f"{self.name}-labels", self.teach)
 
     def targets(self) -> dict[Head, Target]:
         labels, ones = self.labels, np.ones(len(self.notes.clips), np.float32)
@@ -134,14 +144,18 @@ class Recipe:
             ready = [seed for seed in seeds if self.corpus.has(f"shard-{seed}")] or [seeds[0]]
             yield from map(load, random.permutation(ready)[:20].tolist())
 
-    def weights(self) -> dict:
-        seeds = range(self.schedule.steps // STEPS_PER_SHARD + 1)
-        self.start_simulating(seeds[1:], max(1, os.cpu_count() - 2))
+    def untrained(self) -> Trunk:
         torch.manual_seed(self.schedule.seed)
-        network = Trunk(self.shard(0).features.shape[1], SPEAKER.columns.stop, WIDTHS, TAPS)
+        network = new_network()
         network.standardise(sample_rows(self.shard(0)))
-        schedule, checkpoint = replace(self.schedule, bfloat16=DEVICE.type == "cuda"), self.corpus.cache / "fitting.pt"
-        fit(network.to(DEVICE), self.datasets(seeds), self.targets(), schedule, Progress(), checkpoint)
+        return network
+
+    def weights(self) -> dict:
+        schedule, checkpoint = self.schedule, self.corpus.cache / f"{self.name}.pt"
+        seeds = range(math.ceil(schedule.steps * schedule.calls_per_batch / CALLS_PER_SHARD / PASSES_PER_SHARD))
+        self.start_simulating(seeds[1:], max(1, os.process_cpu_count() - 1))
+        network = self.untrained().to(DEVICE)
+        fit(network, self.datasets(seeds), self.targets(), schedule, Progress(), checkpoint)
         return network.cpu().state_dict()
 
     def calibrated(self, model: Model) -> Model:
@@ -156,10 +170,10 @@ class Recipe:
         return with_spec(model, replace(SPEC, heads=(gender, age, *SPEC.heads[2:])))
 
     def train(self) -> Model:
-        weights = self.corpus.cached("weights", self.weights)
+        weights = self.corpus.cached(f"{self.name}-weights", self.weights)
         for head, bias in BIASES.items():
             weights["output.bias"][head.column] += bias
-        network = Trunk(len(weights["mean"]), SPEAKER.columns.stop, WIDTHS, TAPS)
+        network = new_network()
         network.load_state_dict(weights)
         return self.calibrated(export(network, SPEC, sample_calls(self.shard(0))))
 
@@ -185,7 +199,7 @@ class Progress:
 if __name__ == "__main__":
     parser = recipe_parser(__doc__)
     parser.add_argument("--out", type=Path, default=Path("models/gender.onnx"))
-    parser.add_argument("--steps", type=int, default=SCHEDULE.steps, help="fewer suit a machine with no GPU")
+    parser.add_argument("--steps", type=int, default=SCHEDULE.steps, help="fewer give a quick trial")
     args = parser.parse_args()
     torch.set_num_threads(1)
     recipe = Recipe(Corpus(args.data, args.cache, args.sounds), replace(SCHEDULE, steps=args.steps))

@@ -35,6 +35,16 @@ def voice_numbers(clips: list[Clip]) -> np.ndarray:
     return np.add.outer(np.arange(len(SPEEDS)) * (speakers.max() + 1), speakers).ravel()
 
 
+def speaker_means(values: Floats, speakers: np.ndarray) -> np.ndarray:
+    """For each clip, its speaker's."""
+    return (np.bincount(speakers, values) / np.bincount(speakers))[speakers]
+
+
+def age_weights(clips: list[Clip], least: float = 0.1) -> Floats:
+    """The children's corpus counts most, adults too, so that its microphones say nothing about age."""
+    return np.float32([1 if c.corpus == CHILDRENS_CORPUS else 0.2 if c.gender == "female" else least for c in clips])
+
+
 def _teacher_logits(clips: list[Clip], views: list[Floats]) -> Floats:
     """A head never judges a speaker that it was fitted on, so it can disagree with a wrong label."""
     is_female = np.array([clip.gender == "female" for clip in clips])
@@ -55,7 +65,7 @@ def female(clips: list[Clip], views: list[Floats]) -> Floats:
     # The teachers lose their nerve on odd voices, but a smaller speaker is never more male, nor a larger more female.
     logits[NATURAL:] = np.maximum.accumulate(logits[NATURAL:])
     logits[NATURAL::-1] = np.minimum.accumulate(logits[NATURAL::-1])
-    usual = (np.bincount(speakers, logits[NATURAL]) / np.bincount(speakers))[speakers]
+    usual = speaker_means(logits[NATURAL], speakers)
     logits += (usual - logits[NATURAL]) / 2
     sign = np.array([{"female": 1, "male": -1, "": 0}[clip.gender] for clip in clips])
     is_self_reported = np.array([clip.corpus == "common_voice" for clip in clips])
@@ -66,12 +76,8 @@ def female(clips: list[Clip], views: list[Floats]) -> Floats:
     return probability.astype(np.float32)
 
 
-def child(clips: list[Clip], views: list[Floats]) -> tuple[Floats, Floats]:
-    """Childhood by degrees, by years and by the teachers' ear, speeds by clips; and how much each clip counts.
-
-    Sped-up adults stand in for more children. The adults of the children's own corpus count as much as they do, so
-    that its microphones say nothing about age.
-    """
+def child(clips: list[Clip], views: list[Floats]) -> Floats:
+    """Speeds by clips: childhood by degrees, by years and by the teachers' ear. Sped-up adults add to the children."""
 
     def logit(clip: Clip) -> float:
         if clip.age_group == "child":
@@ -80,12 +86,11 @@ def child(clips: list[Clip], views: list[Floats]) -> tuple[Floats, Floats]:
 
     logits, both = np.array(list(map(logit, clips))), np.concatenate(views, axis=-1)
     is_known = np.array([clip.gender != "" and clip.corpus not in LEFT_OUT for clip in clips])
-    weights = np.array([1 if c.corpus == CHILDRENS_CORPUS else 0.2 if c.gender == "female" else 0.03 for c in clips])
-    teacher = Ridge(3000).fit(both[NATURAL, is_known], logits[is_known], weights[is_known])
+    teacher = Ridge(3000).fit(both[NATURAL, is_known], logits[is_known], age_weights(clips, 0.03)[is_known])
     by_ear = 1.4 * (both @ teacher.coef_ + teacher.intercept_ + 0.5)  # Undoes the ridge's pull towards the mean.
     by_years = np.add.outer(18 * np.log(SPEEDS), logits)
     probability = expit(np.where(is_known, 0.4 * by_years + 0.6 * by_ear, by_ear - 1))
-    return probability.astype(np.float32), np.maximum(weights, 0.1).astype(np.float32)
+    return probability.astype(np.float32)
 
 
 def embeddings(clips: list[Clip], views: list[Floats], size: int) -> Floats:
@@ -102,6 +107,6 @@ def embeddings(clips: list[Clip], views: list[Floats], size: int) -> Floats:
     return (projected / np.sqrt(np.square(projected).mean(-1, keepdims=True))).astype(np.float32)
 
 
-def labels(clips: list[Clip], views: list[Floats], embedding_size: int) -> Labels:
-    """`views` are the teachers' embeddings."""
-    return Labels(female(clips, views), *child(clips, views), embeddings(clips, views, embedding_size))
+def labels(clips: list[Clip], views: list[Floats], size: int) -> Labels:
+    """`views` are the teachers' embeddings, and `size` is that of ours."""
+    return Labels(female(clips, views), child(clips, views), age_weights(clips), embeddings(clips, views, size))
