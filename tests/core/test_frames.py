@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 import rtmeta
 from rtmeta.data.signals import coloured_noise, unit_level
+from rtmeta.tasks.lookahead import LookAhead
 from tests import released
 
 FIELDS = ("time_s", "speech", "music", "near", "overlap", "pitch_hz", "level_db")
@@ -31,10 +32,34 @@ def test_pieces_give_the_rows_of_the_whole(voices, model, rate, seed):
         if random.random() < 0.6:
             batches.append(runner.pull())
     batches.append(runner.pull())
-    whole = engine.frames(samples, sample_rate=8000)
+    whole = engine.runner(8000).process(samples)
     for field in FIELDS:
         for found in np.concatenate([getattr(b, field) for b in batches]), getattr(rtmeta.Frames.join(batches), field):
             np.testing.assert_allclose(found, getattr(whole, field), atol=1e-3)
+
+
+@pytest.mark.parametrize("rate", [None, 0.3, 0.1])
+def test_rows_that_look_ahead_do_not_depend_on_where_blocks_end(voices, rate):
+    engine, call = rtmeta.Engine(sampling_rate=rate), np.tile(np.pad(voices["male"], 3000), 5)
+    aligner = LookAhead(engine.runner(8000).pull())
+    whole = rtmeta.Frames.join([aligner.push(engine.runner(8000).process(call)), aligner.finish()])
+    in_blocks = engine.frames(call, sample_rate=8000)
+    for field in FIELDS:
+        np.testing.assert_allclose(getattr(in_blocks, field), getattr(whole, field), atol=1e-3)
+
+
+def test_a_row_looks_two_rows_ahead_and_no_further(engine, voices):
+    whole, changed = engine.frames(voices["male"], sample_rate=8000), set()
+    for size in range(8000, 16000, 700):
+        part = engine.frames(voices["male"][:size], sample_rate=8000)
+        changed |= set(len(part) - np.flatnonzero(part.speech != whole.speech[: len(part)]))
+    assert changed == {1, 2}
+
+
+def test_two_voices_at_once_are_an_overlap(engine, voices):
+    man, woman = (unit_level(voices[name][:24000]) / 20 for name in ("male", "female"))
+    *alone, both = (engine.frames(samples, sample_rate=8000).overlap.mean() for samples in (man, woman, man + woman))
+    assert max(alone) < 0.05 and both > 0.2
 
 
 def test_batches_keep_their_values_when_joined_with_some_missing(engine, voices):

@@ -36,7 +36,7 @@ GENDER = Head(
     3,
     ("female", "male"),
     calibration=TRAINED_CALIBRATION,
-    stopping=Stopping(min_confidence=0.85, early_odds=5, min_speech_s=0.24, check_every_s=0.1),
+    stopping=Stopping(min_confidence=0.87, early_odds=5, min_speech_s=0.24, check_every_s=0.1),
 )
 # A child is told from a woman more slowly than a woman from a man.
 AGE = Head(
@@ -46,7 +46,7 @@ AGE = Head(
     3,
     ("child", "adult"),
     calibration=TRAINED_CALIBRATION,
-    stopping=Stopping(min_confidence=0.9, min_speech_s=0.6),
+    stopping=Stopping(min_confidence=0.94, min_speech_s=0.6),
 )
 SPEECH, MUSIC, NEAR, OVERLAP = (
     Head(name, "probability", 6 + number, 1) for number, name in enumerate(("speech", "music", "near", "overlap"))
@@ -58,7 +58,8 @@ SPEC = ModelSpec(TRUNK_FEATURES, TRUNK_SAMPLING, HEADS)
 
 SCHEDULE = Schedule(45_000, 128, 2.5e-3, final_rate_share=0.02, averaged_share=0.3, muon=True, bfloat16=True)
 CALLS_PER_SHARD, PASSES_PER_SHARD = 6000, 6
-BIASES = {SPEECH: -0.6, DELAYED_SPEECH: -0.6}  # Chosen on `dev`: the calls fitted on hold more speech than real ones.
+BIASES = {SPEECH: -0.9, DELAYED_SPEECH: -1.1, PITCH: 0.5}
+"""Added to a head's first logit, and chosen on `dev`: the calls fitted on hold more speech than real ones."""
 MAX_MEDIAN_WAIT_S = 0.38  # on the calibration calls, whose lines are worse than a plain telephone's
 
 

@@ -24,6 +24,7 @@ from tools.recipes.voices import change_speed
 SCHEDULE = Schedule(9000, 64, 6e-4, weight_decay=0.01, averaged_share=0.25)
 _BYTES_PER_UNIT = 40  # Makes the activations about as large as in training from scratch.
 _RARE_LOGIT = -4.0
+_TUNED_SHARE = 0.75
 
 
 @torch.no_grad()
@@ -96,6 +97,16 @@ class Tuning(Recipe):
 
     def untrained(self) -> Trunk:
         return dequantised(self.start.model, sample_rows(self.shard(0)))
+
+    def weights(self) -> dict:
+        """A step back towards the start does better on other voices. New heads have nothing to go back to."""
+        start, tuned = self.untrained().state_dict(), super().weights()
+        known = {(head.name, head.delay_rows) for head in self.start.model.spec.heads}
+        for head in HEADS:
+            if (head.name, head.delay_rows) not in known:
+                for name in "output.weight", "output.bias":
+                    start[name][head.columns] = tuned[name][head.columns]
+        return {name: start[name].lerp(tuned[name], _TUNED_SHARE) for name in tuned}
 
 
 if __name__ == "__main__":
