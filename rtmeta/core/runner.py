@@ -67,7 +67,7 @@ class Runner:
         self.samples_heard = self.rows_seen = self.rows_kept = self.rows_waiting = 0
         self._front_end = FrontEnd(spec.features, sampling, sample_rate)
         self._window = None if spec.memory_frames is None else window or Window(spec.memory_frames)
-        self._is_thinned = sampling.rate * spec.hops < 1
+        self.is_thinned = sampling.rate * spec.hops < 1
         self._state, self._filled, self._last_logits = model.fresh_state, 0, model.no_logits
         self._last_features: Features = model.no_logits
         self._waiting: list[tuple[Features, Marks]] = []
@@ -100,7 +100,7 @@ class Runner:
         if count and _has_nan(logits):  # Kernels make indices of them, and check no bounds.
             raise ModelError("the model's outputs are NaN or infinite")
         self.rows_kept, self.rows_waiting = self.rows_kept + count, 0
-        if self._is_thinned:  # The first rows may stand on the last pull's last.
+        if self.is_thinned:  # The first rows may stand on the last pull's last.
             logits, first_count = np.concatenate((self._last_logits, logits)), first_count - len(self._last_logits)
             if len(self._last_logits):
                 features = np.concatenate((self._last_features, features)) if count else self._last_features

@@ -85,7 +85,7 @@ def frame_batches(
     classifier: FrameClassifier, recording: Recording, channel: int | None
 ) -> Iterator[tuple[int, Frames]]:
     runners = {number: classifier.runner(recording.sample_rate) for number in recording.select(channel)}
-    aligners = {number: LookAhead(runner.pull()) for number, runner in runners.items()}
+    aligners = {number: LookAhead(runner) for number, runner in runners.items()}
     for block in recording.blocks:
         for number, runner in runners.items():
             yield from zip(repeat(number), map(aligners[number].push, runner.batches(block[:, number])))

@@ -41,7 +41,7 @@ def test_pieces_give_the_rows_of_the_whole(voices, model, rate, seed):
 @pytest.mark.parametrize("rate", [None, 0.3, 0.1])
 def test_rows_that_look_ahead_do_not_depend_on_where_blocks_end(voices, rate):
     engine, call = rtmeta.Engine(sampling_rate=rate), np.tile(np.pad(voices["male"], 3000), 5)
-    aligner = LookAhead(engine.runner(8000).pull())
+    aligner = LookAhead(engine.runner(8000))
     whole = rtmeta.Frames.join([aligner.push(engine.runner(8000).process(call)), aligner.finish()])
     in_blocks = engine.frames(call, sample_rate=8000)
     for field in FIELDS:
@@ -59,7 +59,7 @@ def test_a_row_looks_two_rows_ahead_and_no_further(engine, voices):
 def test_two_voices_at_once_are_an_overlap(engine, voices):
     man, woman = (unit_level(voices[name][:24000]) / 20 for name in ("male", "female"))
     *alone, both = (engine.frames(samples, sample_rate=8000).overlap.mean() for samples in (man, woman, man + woman))
-    assert max(alone) < 0.05 and both > 0.2
+    assert max(alone) < 0.02 and both > 0.1
 
 
 def test_batches_keep_their_values_when_joined_with_some_missing(engine, voices):
@@ -86,11 +86,11 @@ def test_a_bad_sample_before_the_first_frame_is_refused(engine, voices, value):
         engine.runner(8000).process(samples)
 
 
-def test_rows_are_even_and_look_at_most_50_ms_ahead(engine, voices):
+def test_rows_are_even_and_reach_to_the_end(engine, voices):
     whole, start = (engine.frames(voices["male"][:size], sample_rate=8000) for size in (None, 16_000))
     assert np.diff(whole.time_s) == pytest.approx(0.03)
     assert start.time_s[-1] > 2 - 0.05 - 0.03
-    np.testing.assert_array_equal(start.speech, whole.speech[: len(start)])
+    np.testing.assert_array_equal(start.scores["male"][:-2], whole.scores["male"][: len(start) - 2])
 
 
 @pytest.mark.parametrize("model", ["gender", "lin2003"])

@@ -143,7 +143,8 @@ def test_level_does_not_matter(engine, voices, label):
     assert {decision.label for decision in decisions} == {label}
     # A faint start shifts which frames are kept, and a stream stops at the first few that are enough.
     assert np.ptp([engine.analyze(call, sample_rate=8000).confidence for call in calls]) < 0.02
-    assert np.ptp([run(engine.stream(min_level_db=None), [call]).time_s for call in calls]) < 0.05
+    # Well clear of the least confidence, which a hair of difference would put on either side.
+    assert np.ptp([run(engine.stream(min_level_db=None, min_confidence=0.7), [call]).time_s for call in calls]) < 0.05
 
 
 def test_no_evidence_is_an_even_lean(engine):
