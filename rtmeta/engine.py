@@ -31,6 +31,7 @@ from rtmeta.tasks.recordings import (
     main_frames,
     open_source,
     segment_channels,
+    trace_channel,
 )
 from rtmeta.tasks.segments import Segment
 from rtmeta.tasks.stream import Stream
@@ -167,7 +168,8 @@ class Engine(FrameClassifier):
         >>> trace.scores().shape == (len(trace.time_s), 2)
         True
         """
-        return Trace(self.frames(source, sample_rate=sample_rate, encoding=encoding, channel=channel, downmix=downmix))
+        with open_source(source, sample_rate, encoding, downmix) as recording:
+            return trace_channel(self, recording, channel)
 
     def segment(
         self,

@@ -21,6 +21,7 @@ from rtmeta.tasks.levels import RecordingEvidence
 from rtmeta.tasks.lookahead import LookAhead
 from rtmeta.tasks.segments import Segment, same_timeline
 from rtmeta.tasks.timeline import Segmenter
+from rtmeta.tasks.votes import Trace
 
 
 @contextmanager
@@ -106,6 +107,13 @@ def main_frames(classifier: FrameClassifier, recording: Recording, channel: int 
         labels.append(choose_label(head, evidence.scores(), evidence.speech_s, classifier.min_confidence()))
         speech_s.append(round(evidence.speech_s, 3))
     return channels[main_channel(labels, speech_s)]
+
+
+def trace_channel(classifier: FrameClassifier, recording: Recording, channel: int) -> Trace:
+    """The votes that a decision counts, which have no look-ahead."""
+    number, runner = recording.select(channel)[0], classifier.runner(recording.sample_rate)
+    batches = [batch for block in recording.blocks for batch in runner.batches(block[:, number])]
+    return Trace(Frames.join(batches or [runner.pull()]))
 
 
 def segment_channels(
