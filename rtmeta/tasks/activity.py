@@ -12,7 +12,9 @@ from rtmeta.core.sampling import Marks
 
 _HYSTERESIS = 0.7  # Speech goes on while its probability is over this share of the threshold.
 # An echo can peak just over the floor, and a room takes a syllable to be heard in a distant voice.
-_OVER_ECHO, _OVER_DISTANT, _SURELY_NEAR_LOGIT, _DOUBT_S = 10 ** (4 / 10), 10 ** (22 / 10), 2.2, 0.2
+_OVER_ECHO_DB, _OVER_DISTANT_DB, _NEAR, _DISTANT, _DOUBT_S = 4.0, 18.0, 0.85, 0.6, 0.2
+_OPENING_FRAMES = 36  # A voice that is there from the start is as likely a television's, and its room is yet unheard.
+_UNREST_MEMORY_S = 1.0
 _SLACK_S = 1e-6
 
 
@@ -35,7 +37,7 @@ def _is_number(value: object) -> bool:
 
 
 @brief_kernel
-def _rate(marks: Marks, logits: Floats, first_count: int, speech: int, near: int, floor: float) -> Doubles:
+def _rate(marks: Marks, logits: Floats, first_count: int, speech: int, near: int, floor_db: float) -> Doubles:
     rows = np.zeros((len(marks), 3))
     for row in range(len(marks)):
         mark = marks[row]
@@ -43,9 +45,11 @@ def _rate(marks: Marks, logits: Floats, first_count: int, speech: int, near: int
         if mark["is_fit"]:
             outputs = logits[mark["kept_count"] - first_count]
             power = mark["band_power"] if mark["is_kept"] else mark["power"]
-            is_distant = near >= 0 and outputs[near] < _SURELY_NEAR_LOGIT
+            distance = (_NEAR - 1 / (1 + np.exp(-outputs[near]))) / (_NEAR - _DISTANT) if near >= 0 else 0
+            distance = 1 if mark["frame"] < _OPENING_FRAMES else min(max(distance, 0), 1)
+            margin_db = _OVER_ECHO_DB + (_OVER_DISTANT_DB - _OVER_ECHO_DB) * distance
             rows[row, 0] = 1 / (1 + np.exp(-outputs[speech])) if speech >= 0 else 1
-            rows[row, 2] = power < floor * (_OVER_DISTANT if is_distant else _OVER_ECHO)
+            rows[row, 2] = power < 10 ** ((floor_db + margin_db) / 10)
     return rows
 
 
@@ -53,9 +57,7 @@ def rate_rows(frames: Frames, min_level_db: float) -> list[list[float]]:
     """Each row's `speech`, its power, and 1 if it is in doubt. On a few rows, `Frames`' arrays cost far more."""
     near = frames.spec.find("near", "probability")
     columns = frames.spec.speech_column, near.column if near else -1
-    rows: list[list[float]] = _rate(
-        frames.marks, frames.logits, frames.first_count, *columns, 10 ** (min_level_db / 10)
-    ).tolist()
+    rows: list[list[float]] = _rate(frames.marks, frames.logits, frames.first_count, *columns, min_level_db).tolist()
     return rows
 
 
@@ -69,10 +71,14 @@ class VoiceActivityDetector:
         self._settings = settings
         self._changed_s = self._sum = 0.0
         self._rows = 0
+        self._unrest = 0.0  # how near other sounds have lately come to passing for speech
+        self._last_two = 0.0, 0.0  # which may be the speech's own start
 
     def hear(self, start_s: float, end_s: float, speech: float, is_in_doubt: bool = False) -> Event | None:
         """A row `is_in_doubt` if it may yet turn out to be another voice."""
-        settings = self._settings
+        settings, (earlier, last) = self._settings, self._last_two
+        self._unrest = max(self._unrest * (1 - (end_s - start_s) / _UNREST_MEMORY_S), earlier)
+        self._last_two = last, 0.0 if self.is_speaking else speech
         if (speech >= settings.threshold * (_HYSTERESIS if self.is_speaking else 1)) == self.is_speaking:
             self.change_due_s = None
             return None
@@ -80,8 +86,8 @@ class VoiceActivityDetector:
             self._changed_s, self._sum, self._rows = start_s, 0.0, 0
             self.change_due_s = start_s + (settings.min_silence_s if self.is_speaking else settings.min_speech_s)
         self._sum, self._rows = self._sum + speech, self._rows + 1
-        if self._rows == 1 and not self.is_speaking and speech < (1 + settings.threshold) / 2:
-            return None  # One row starts speech only if it is sure.
+        if self._rows == 1 and not self.is_speaking and speech < settings.threshold + self._unrest:
+            return None  # One row starts speech only if it stands out.
         if is_in_doubt and not self.is_speaking and end_s - self._changed_s < _DOUBT_S:
             return None
         return self._change() if end_s >= self.change_due_s - _SLACK_S else None
@@ -95,6 +101,7 @@ class VoiceActivityDetector:
 
     def _change(self) -> Event:
         self.is_speaking, self.change_due_s = not self.is_speaking, None
+        self._unrest, self._last_two = 0.0, (0.0, 0.0)
         time_s, speech = round(max(0.0, self._changed_s), 3), self._sum / self._rows
         return (
             Event("speech_start", time_s, None, speech)
