@@ -14,6 +14,7 @@ _SEED_BLOCKS = 10
 _SPARE_CLUSTERS = 6
 _AMPLE_S = 25  # More speech would only make it surer that a person's moods are different people.
 _FIRST_PASSES, _PASSES_PER_MERGE = 4, 2
+_LAST_COST_SHARE = 0.5
 
 
 class Clustering(NamedTuple):
@@ -125,12 +126,21 @@ def levels(sums: Floats, speech_s: Floats, ease: Doubles, most: int, clustering:
 
 
 def choose(found: Iterable[Level], clustering: Clustering, limit: int | None) -> Numbers:
-    """Each block's speaker, numbered from 0 in order of speaking, once a merge would join two voices."""
+    """Each block's cluster, once a merge would join two voices."""
 
     def is_apart(level: Level) -> bool:
         count = level.speakers.max() + 1
         factor = (clustering.beyond_two if count > 2 else 1) * (clustering.at_limit if count == limit else 1)
         return level.distance > factor * (clustering.drift + clustering.noise_s * level.scarcity)
 
-    speakers = next(filter(is_apart, found)).speakers
+    return next(filter(is_apart, found)).speakers
+
+
+def refine(sums: Floats, ease: Doubles, clusters: Numbers, clustering: Clustering) -> Numbers:
+    """Each block's speaker, numbered from 0 in order of speaking.
+
+    Once the voices are known, a change can cost less, which keeps interjections.
+    """
+    change_costs = _LAST_COST_SHARE * clustering.change_cost * (1 - ease)
+    speakers = _without_gaps(_assign(sums, unit_rows(totals_by(sums, clusters)), change_costs, clustering.sharpness))
     return np.asarray(np.unique(speakers, return_index=True)[1].argsort().argsort()[speakers])

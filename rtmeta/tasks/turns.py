@@ -9,11 +9,11 @@ import numpy as np
 
 from rtmeta.audio.channels import ChannelSimilarity, feed_channels
 from rtmeta.audio.recording import Recording
-from rtmeta.core.compiled import Floats
+from rtmeta.core.compiled import Doubles, Floats
 from rtmeta.core.errors import OptionError
 from rtmeta.core.runner import Runner
 from rtmeta.tasks.blocks import PAUSE_S, Blocks
-from rtmeta.tasks.clustering import Level, Numbers, choose, levels, totals_by
+from rtmeta.tasks.clustering import Numbers, choose, levels, refine, totals_by
 from rtmeta.tasks.decision import choose_label
 from rtmeta.tasks.lookahead import LookAhead
 from rtmeta.tasks.segments import NON_SPEECH, Segment, same_timeline
@@ -34,16 +34,17 @@ def checked_max_speakers(asked: int | None) -> int | None:
     return int(asked)
 
 
-def cluster_levels(blocks: Blocks, space: VoiceSpace, most: int) -> Iterator[Level]:
-    ease = _EASE_AFTER_PAUSE * np.minimum(blocks.pause_s / PAUSE_S, 1)
-    return levels(blocks.vectors(space), blocks.speech_s, ease, most, space.clustering)
+def ease_of_change(blocks: Blocks) -> Doubles:
+    return _EASE_AFTER_PAUSE * np.minimum(blocks.pause_s / PAUSE_S, 1)
 
 
 def find_speakers(blocks: Blocks, space: VoiceSpace, max_speakers: int | None) -> Numbers:
     """Each block's, numbered from 0 in order of speaking."""
     if not len(blocks.start_s):
         return np.empty(0, np.intp)
-    return choose(cluster_levels(blocks, space, max_speakers or DEFAULT_MAX_SPEAKERS), space.clustering, max_speakers)
+    sums, ease, clustering = blocks.vectors(space), ease_of_change(blocks), space.clustering
+    found = levels(sums, blocks.speech_s, ease, max_speakers or DEFAULT_MAX_SPEAKERS, clustering)
+    return refine(sums, ease, choose(found, clustering, max_speakers), clustering)
 
 
 def find_overlaps(blocks: Blocks, speakers: Numbers, threshold: float) -> Numbers:

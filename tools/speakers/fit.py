@@ -7,8 +7,9 @@ import numpy as np
 from scipy.linalg import eigh
 
 from rtmeta.core.compiled import Floats
-from rtmeta.tasks.clustering import Clustering, choose, totals_by
-from rtmeta.tasks.turns import DEFAULT_MAX_SPEAKERS, cluster_levels, find_overlaps, find_speakers
+from rtmeta.tasks.blocks import Blocks
+from rtmeta.tasks.clustering import Clustering, Level, choose, levels, totals_by
+from rtmeta.tasks.turns import DEFAULT_MAX_SPEAKERS, ease_of_change, find_overlaps, find_speakers
 from rtmeta.tasks.voices import VOICE_SPACE_PATH, ChangeThresholds, VoiceSpace
 from tools.recipes.corpus import Corpus, recipe_parser
 from tools.speakers.changes import score_changes
@@ -18,7 +19,7 @@ from tools.speakers.trials import Trial, assembled, confused_share, hear, live_f
 _WINDOW_BLOCKS, _AXES = 8, 48
 _RIDGE, _EMPHASIS = 0.15, 0.2
 _MISCOUNT_LOSS = 0.05
-_UNDER_LIMIT_WEIGHT = 0.4  # So that about one recording in ten has fewer speakers than the limit given for it.
+_AT_LIMIT = 0.85  # Any less finds few more pairs, and splits many a lone speaker.
 _KNOWN_SHARE, _MOST_FALSE_CHANGES = 0.5, 0.9
 
 
@@ -68,24 +69,22 @@ def tune_assignment(trials: Sequence[Trial], projection: Floats) -> VoiceSpace:
         tried = space(*setting)
         return np.mean([confused_share(t, find_speakers(t.blocks, tried, t.size)) for t in trials if t.size > 1])
 
-    return space(*_best(list(product((0.6, 0.8), (0.7, 1, 1.5))), confusion))
+    return space(*_best(list(product((0.6, 0.8), (1, 1.5, 2.2))), confusion))
 
 
 def tune_count(trials: Sequence[Trial], space: VoiceSpace) -> Clustering:
-    def losses(limit_of: Callable[[Trial], int | None]) -> Callable[[Clustering], float]:
-        weights = [_UNDER_LIMIT_WEIGHT if t.size < (limit_of(t) or 0) else 1 for t in trials]
-        runs = [(t, list(cluster_levels(t.blocks, space, limit_of(t) or DEFAULT_MAX_SPEAKERS))) for t in trials]
+    def levels_of(blocks: Blocks) -> list[Level]:
+        sums, ease = blocks.vectors(space), ease_of_change(blocks)
+        return list(levels(sums, blocks.speech_s, ease, DEFAULT_MAX_SPEAKERS, space.clustering))
 
-        def loss(clustering: Clustering) -> float:
-            found = [(trial, choose(levels, clustering, limit_of(trial))) for trial, levels in runs]
-            errors = [confused_share(t, each) + _MISCOUNT_LOSS * (each.max() + 1 != t.size) for t, each in found]
-            return np.average(errors, weights=weights)
+    runs = [(trial, levels_of(trial.blocks)) for trial in trials]
 
-        return loss
+    def loss(clustering: Clustering) -> float:
+        found = [(trial, choose(each, clustering, None)) for trial, each in runs]
+        return np.mean([confused_share(t, each) + _MISCOUNT_LOSS * (each.max() + 1 != t.size) for t, each in found])
 
-    grid = product((0.02, 0.04, 0.06, 0.09), (0.45, 0.6, 0.8, 1), (1, 1.25, 1.6))
-    free = _best([Clustering(*space.clustering[:2], *setting) for setting in grid], losses(lambda _: None))
-    return _best([free._replace(at_limit=factor) for factor in (0.5, 0.65, 0.8, 1)], losses(lambda t: max(2, t.size)))
+    grid = product((0.02, 0.04, 0.06, 0.09), (0.6, 0.8, 1, 1.25), (1, 1.25, 1.6))
+    return _best([Clustering(*space.clustering[:2], *setting, _AT_LIMIT) for setting in grid], loss)
 
 
 def tune_overlap(trials: Sequence[Trial], space: VoiceSpace) -> float:
@@ -95,7 +94,7 @@ def tune_overlap(trials: Sequence[Trial], space: VoiceSpace) -> float:
         marked = [(t, find_overlaps(t.blocks, each, threshold) >= 0) for t, each in found]
         return sum((t.blocks.speech_s - 2 * t.overlap_s)[is_marked].sum() for t, is_marked in marked)
 
-    return _best([0.5, 0.15, 0.2, 0.25, 0.3, 0.4, 0.6, 0.7, 0.8], wrong_less_right_s)
+    return _best([0.5, 0.08, 0.1, 0.12, 0.15, 0.2, 0.3, 0.7], wrong_less_right_s)
 
 
 def tune_changes(conversations: Sequence[Conversation], space: VoiceSpace) -> ChangeThresholds:
