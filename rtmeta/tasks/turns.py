@@ -102,7 +102,7 @@ class Diarizer:
         self._runner, self._most, self._sounds = runner, checked_max_speakers(max_speakers), SoundFinder()
         if not bundled_voice_space().suits(runner.model.spec):
             raise OptionError("this model has no speaker embedding: use the default one, or one trained from it")
-        self._aligner, self._blocks = LookAhead(runner.pull()), list[Blocks]()
+        self._aligner, self._blocks = LookAhead(runner), list[Blocks]()
 
     def hear(self, samples: Floats) -> None:
         for frames in self._runner.batches(samples):

@@ -60,6 +60,15 @@ def test_a_voice_far_under_the_channels_own_is_nobody(engine, voices):
     assert [share.label for share in shares] == ["female"]
 
 
+def test_two_voices_at_once_are_marked_with_both(engine, voices):
+    woman, man = (voice / voice.std() / 20 for voice in (voices["female"], voices["male"]))
+    size = min(len(woman), len(man))
+    segments = engine.segment(np.concatenate([woman, woman[:size] + man[:size], man]), sample_rate=RATE, diarize=True)
+    marked = [segment for segment in segments if segment.overlap]
+    assert sum(segment.end_s - segment.start_s for segment in marked) > 0.5
+    assert all(len(woman) - RATE / 2 < s.start_s * RATE < len(woman) + size and s.overlap != s.speaker for s in marked)
+
+
 def test_an_overlap_counts_for_both_and_each_turn_stays_whole_in_rttm():
     timeline = [
         rtmeta.Segment(0, 2, "female", 0.9, speaker="a"),
