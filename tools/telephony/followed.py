@@ -73,10 +73,10 @@ class Follower:
             for line in phases[tick % TICKS_PER_PACKET]:
                 if tick >= line.starts_at_tick:
                     self._talk(line)
-        took_s = time.monotonic() - measured_from
-        while any(line.due for line in lines) and time.monotonic() < measured_from + took_s + PATIENCE_S:
+        give_up_at = time.monotonic() + PATIENCE_S
+        while any(line.due for line in lines) and time.monotonic() < give_up_at:
             self._read(0.1)
-        cpu_s = self._server.cpu_s() - cpu_before_s
+        cpu_s, took_s = self._server.cpu_s() - cpu_before_s, time.monotonic() - measured_from
         self.lags_s += [time.monotonic() - sent_at for line in lines for _, sent_at in line.due]  # The lost count.
         for reader, line in self._readers.values():
             assert line.audio is not None

@@ -91,12 +91,12 @@ class Caller:
         self._scripts, self._ids = itertools.cycle(scripts), itertools.count(1)
         self._poller = select.epoll()
         self._lines: dict[int, Line] = {}
-        self.packets_sent = 0
+        self.packets_used = 0
         self.lags_s: list[float] = []
         self.finished: list[tuple[str, Decision]] = []
 
     def run(self, calls: int, ramp_s: float, measured_s: float) -> tuple[float, float]:
-        """The server's share of a core, and the packets sent per second."""
+        """The server's share of a core, and the packets a second that its answers needed."""
         ramp_ticks = round(ramp_s / TICK_S)
         lines = [Line(number * ramp_ticks // calls) for number in range(calls)]
         phases = [lines[phase::TICKS_PER_PACKET] for phase in range(TICKS_PER_PACKET)]
@@ -104,7 +104,7 @@ class Caller:
         cpu_before_s = 0.0
         for tick in range(ramp_ticks + round(measured_s / TICK_S)):
             if tick == ramp_ticks:
-                measured_from, cpu_before_s, self.packets_sent = time.monotonic(), self._server.cpu_s(), 0
+                measured_from, cpu_before_s, self.packets_used = time.monotonic(), self._server.cpu_s(), 0
                 self.lags_s.clear()
             time.sleep(max(0, began_at + tick * TICK_S - time.monotonic()))
             for descriptor, _ in self._poller.poll(0):
@@ -118,7 +118,7 @@ class Caller:
         self.lags_s += [now - line.settled_at for line in lines if line.settled_at]  # so that a hung call counts
         for line in list(self._lines.values()):
             self._hang_up(line)
-        return cpu_s / (now - measured_from), self.packets_sent / (now - measured_from)
+        return cpu_s / (now - measured_from), self.packets_used / (now - measured_from)
 
     def _dial(self, line: Line) -> None:
         line.script, line.call_id, line.sent = next(self._scripts), str(UUID(int=next(self._ids))), 0
@@ -138,7 +138,6 @@ class Caller:
         if line.sent < MAX_PACKETS:
             line.socket.sendall(line.script.frames[line.sent])
             line.sent += 1
-            self.packets_sent += 1
         if line.sent == line.script.settling_packets and not line.settled_at:
             line.settled_at = time.monotonic()
             if not self._is_answered:
@@ -154,6 +153,7 @@ class Caller:
         if not line.settled_at:
             raise RuntimeError(f"a call was handed back before it had settled: {self._server.result(line.call_id)}")
         self.lags_s.append(time.monotonic() - line.settled_at)
+        self.packets_used += line.script.settling_packets
         self.finished.append((line.call_id, line.script.decision))
         self._hang_up(line)
 
