@@ -23,8 +23,8 @@ def background(name: str) -> Floats:
         return np.asarray(arrays[name], np.float32)
 
 
-def cohort_cosine(embeddings: Floats) -> Floats:
+def cohort_cosine(embeddings: Floats, cohort: Floats | None = None) -> Floats:
     """Each one's mean cosine with its nearest strangers. A match counts for less where many voices sound alike."""
-    cosines = embeddings @ background("embeddings").T
+    cosines = embeddings @ (background("embeddings") if cohort is None else cohort).T
     nearest = np.partition(cosines, -_NEAREST_VOICES, axis=-1)[..., -_NEAREST_VOICES:]
     return np.asarray(nearest.mean(axis=-1))

@@ -14,9 +14,9 @@ from rtmeta.core.resample import RATE_HZ, Resampler
 from rtmeta.engine import Engine, default_engine
 from rtmeta.overwriting import Place
 from rtmeta.speakers.enrolled import Speakers
-from rtmeta.speakers.parties import Span, diarized, party_of, pieces
+from rtmeta.speakers.parties import Span, diarized, party_of
 from rtmeta.speakers.scoring import SURE_LOG_RATIO, PartyScorer
-from rtmeta.speakers.windows import Window
+from rtmeta.speakers.windows import Window, joined, pieces
 from rtmeta.tasks.recordings import open_source
 from rtmeta.tasks.segments import Segment
 from rtmeta.tasks.timeline import DEFAULTS
@@ -31,7 +31,7 @@ def _others(channels: Sequence[Sequence[Window]], excluded: PartyScorer) -> Floa
     found = [party for piece in channels for party in diarized(piece)]
     ratios = list(map(excluded.log_ratio, found))
     least = np.clip(max(ratios, default=0) - _SAME_AGENT_RANGE, _LEAST_AGENT_LOG_RATIO, SURE_LOG_RATIO)
-    samples = np.column_stack([np.concatenate([window.samples for window in piece]) for piece in channels])
+    samples = np.column_stack(list(map(joined, channels)))
     kept = np.zeros_like(samples)
     for party, ratio in zip(found, ratios, strict=True):
         for span in party.spans if ratio < least else ():

@@ -12,7 +12,9 @@ from rtmeta.core.errors import ModelError
 from rtmeta.output import atomic_write
 from rtmeta.overwriting import Kind, Place
 from rtmeta.speakers.background import background, voice_models
+from rtmeta.speakers.networks import DEFAULT_MODEL_FILE, fingerprint
 from rtmeta.speakers.recognizers import DEFAULT_RECOGNIZER, GMM_UBM, SHARED_ARRAY, Arrays
+from rtmeta.speakers.voiceprints import speaker_head
 
 FORMAT_VERSION = 1
 MAX_FILE_BYTES = 1 << 30
@@ -46,7 +48,7 @@ class Speakers:
     def save(self, path: Place) -> None:
         """Readable by its owner only."""
         arrays = {"version": np.array(FORMAT_VERSION), "made_with": np.array(voice_models())}
-        arrays["names"] = np.array(self.names)
+        arrays |= {"heads_made_with": np.array(fingerprint(DEFAULT_MODEL_FILE)), "names": np.array(self.names)}
         arrays |= {f"{name}/{key}": array for name, models in self.models.items() for key, array in models.items()}
         with atomic_write(path, Kind.SPEAKERS, private=True) as file:
             np.savez(file, **arrays)  # type: ignore[arg-type]
@@ -81,4 +83,7 @@ class Speakers:
                 if "/" in full_key:
                     name, _, key = full_key.rpartition("/")
                     models.setdefault(name, {})[key] = stored[full_key]
+            if str(stored.get("heads_made_with")) != fingerprint(DEFAULT_MODEL_FILE):  # As in all of release 0.1.0.
+                default = models[DEFAULT_RECOGNIZER]
+                default["heads"] = np.zeros((len(default["centres"]), speaker_head().size), np.float32)
             return cls(tuple(map(str, stored["names"])), _on_bundled_background(models))

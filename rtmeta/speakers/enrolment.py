@@ -17,14 +17,13 @@ from rtmeta.core.errors import AudioError, Error, ModelError, OptionError
 from rtmeta.core.resample import RATE_HZ
 from rtmeta.overwriting import Place
 from rtmeta.speakers.enrolled import Speakers
-from rtmeta.speakers.features import TRIAGE_PATCHES, window_features
-from rtmeta.speakers.networks import has_speech, judge
 from rtmeta.speakers.recognizers import BUILT_IN, SHARED_ARRAY, Arrays, GmmUbm, Recognizer, blaming, find_recognizer
-from rtmeta.speakers.windows import WINDOW_S, windows
+from rtmeta.speakers.voiceprints import frames_of
+from rtmeta.speakers.windows import WINDOW_S, Window, joined, own_voice, pieces
 
 MOST_S_PER_SPEAKER = 600
 _MOST_WINDOWS = MOST_S_PER_SPEAKER // WINDOW_S
-_LEAST_S_PER_SPEAKER = 1
+_LEAST_S_PER_SPEAKER, _LEAST_S_PER_WINDOW = 1, 0.3
 
 
 def speaker_folders(folder: Place, on_skipped: Callable[[str], object] = lambda _: None) -> dict[str, list[str]]:
@@ -47,20 +46,25 @@ def _watched(blocks: Iterator[Floats], similarity: ChannelSimilarity) -> Iterato
         yield block
 
 
-def _is_spoken(window: Floats) -> bool:
-    features = window_features(window)
-    return has_speech(judge(features, features.patches(TRIAGE_PATCHES)))
+def _is_spoken(window: Window) -> bool:
+    frames = frames_of(window.samples)
+    return bool(np.count_nonzero(frames.speech >= 0.5) * frames.hop_s >= _LEAST_S_PER_WINDOW)
+
+
+def _own_speech(piece: list[Window]) -> list[Floats]:
+    own = own_voice(piece, frames_of(joined(piece)), with_quieter_party=False)
+    return [window.samples for window in own if _is_spoken(window)]
 
 
 def _spoken_windows(recording: Recording, channel: int | None) -> list[Floats]:
     spoken: dict[int, list[Floats]] = {c: [] for c in recording.select(channel if recording.channels > 1 else None)}
     similarity = ChannelSimilarity(recording.channels, recording.sample_rate)
     recording.blocks = _watched(recording.blocks, similarity)
-    for window in windows(recording):
-        if window.channel in spoken and _is_spoken(window.samples):
-            spoken[window.channel].append(window.samples)
-            if len(spoken[window.channel]) == _MOST_WINDOWS:
-                break
+    for channels in pieces(recording):
+        for number, found in spoken.items():
+            found += _own_speech(channels[number])
+        if max(map(len, spoken.values())) >= _MOST_WINDOWS:
+            break
     voices = similarity.distinct([c for c in spoken if spoken[c]], lambda *_: True)
     if len(voices) > 1:
         raise AudioError("its channels hold different speech: say with --channel which one is the speaker's")

@@ -1,25 +1,28 @@
 """Gaussian mixtures over MFCCs, after Reynolds, Quatieri and Dunn (2000)."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Self
 
 import numpy as np
 
 from rtmeta.core.compiled import Floats, kernel
 from rtmeta.core.frontend import mfcc
+from rtmeta.speakers.background import background
 
 RELEVANCE = 16
 _TOP_MIXTURES = 5
+_SILENT_C0 = -30  # Digital silence has -36.
 _MOST_TRAINING_FRAMES = 30_000
 _PASSES_PER_SPLIT = 8
 _VARIANCE_FLOOR = 0.01  # of the variance over all frames
 
 
 def speech_frames(samples: Floats, step: int = 1) -> Floats:
-    """The louder half of every `step`th frame: c1 to c12 less their mean, and their slopes."""
+    """The louder half of every `step`th frame that has any sound: c1 to c12 less their mean, and their slopes."""
     cepstra = mfcc(samples, step=step)
-    is_loud = cepstra[:, 0] >= np.partition(cepstra[:, 0], len(cepstra) // 2)[len(cepstra) // 2]
+    middle = min(len(cepstra) - 1, (len(cepstra) + int(np.count_nonzero(cepstra[:, 0] < _SILENT_C0))) // 2)
+    is_loud = cepstra[:, 0] >= np.partition(cepstra[:, 0], middle)[middle]
     loud, last = np.flatnonzero(is_loud), len(cepstra) - 1
     slopes = cepstra[np.minimum(loud + 1, last), 1:] - cepstra[np.maximum(loud - 1, 0), 1:]
     statics = cepstra[loud, 1:]
@@ -102,9 +105,17 @@ class Mixture:
         return counts, np.asarray(deviations, np.float32)
 
     def adapt(self, frames: Floats) -> Floats:
-        """A speaker's model, by MAP adaptation: how far each mean moves, in standard deviations."""
-        counts, deviations = self.statistics(frames)
-        return deviations / (counts[:, None] + RELEVANCE)
+        return adapted_shifts(*self.statistics(frames))
+
+
+def adapted_shifts(counts: Floats, deviations: Floats) -> Floats:
+    """A speaker's model, by MAP adaptation: how far each mean moves, in standard deviations."""
+    return deviations / (counts[:, None] + RELEVANCE)
+
+
+@cache
+def bundled_mixture(recognizer: str) -> Mixture:
+    return Mixture(background(recognizer))
 
 
 class Adapted:
@@ -124,8 +135,7 @@ class Adapted:
         """The mean per frame for each speaker, on the five components that fit each frame best."""
         return _mean_ratios(frames, self._background.posteriors(frames), *self._planes)
 
-    def linear_ratios(self, frames: Floats) -> Floats:
-        """The same with the background's alignment of frames held fixed, which makes each speaker nearly free."""
-        counts, deviations = self._background.statistics(frames)
+    def linear_ratios(self, counts: Floats, deviations: Floats) -> Floats:
+        """The same from `Mixture.statistics`, whose alignment of frames is held fixed: each speaker is nearly free."""
         gains = self._shifts.reshape(len(self._shifts), -1) @ deviations.ravel() - self._halved_squares @ counts
-        return np.asarray(gains / np.float32(len(frames)))
+        return np.asarray(gains / counts.sum())

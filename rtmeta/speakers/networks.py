@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
-from rtmeta.bundled import MODELS_FOLDER
+from rtmeta.bundled import BUNDLED_MODELS, DEFAULT_MODEL, MODELS_FOLDER
 from rtmeta.core.compiled import Floats
 from rtmeta.core.errors import ModelError
 from rtmeta.core.model import open_session
@@ -14,6 +14,7 @@ from rtmeta.speakers.features import WindowFeatures
 
 METADATA_KEY = "rtmeta.triage"
 FORMAT_VERSION = 1
+DEFAULT_MODEL_FILE = BUNDLED_MODELS[DEFAULT_MODEL]
 # In heavy noise the network hedges, so the worse the quality, the more speech it must find to be believed.
 _LEAST_SHARE, _LEAST_SHARE_AT_WORST, _RELIEF_PER_QUALITY = 0.1, 0.6, 2.0
 

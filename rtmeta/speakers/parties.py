@@ -1,7 +1,6 @@
 """Split a recording by who speaks, so that each party to a call is recognised apart from the others."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,11 +9,10 @@ from rtmeta.audio.recording import Recording
 from rtmeta.core.compiled import Floats
 from rtmeta.core.resample import RATE_HZ
 from rtmeta.engine import default_engine
-from rtmeta.speakers.windows import WINDOW_S, Window, windows
+from rtmeta.speakers.windows import WINDOW_S, Window, joined, pieces
 from rtmeta.tasks.turns import Diarizer
 
 Span = tuple[float, float]
-_PIECE_WINDOWS = 300 // WINDOW_S  # Most calls are one piece, and no recording takes more memory than one.
 _LEAST_PARTY_S = 1.0
 
 
@@ -26,6 +24,15 @@ class Party(NamedTuple):
     """When it speaks: starts and ends, in seconds."""
     windows: list[Window]
     """Its turns end to end, cut for a recogniser. Each starts where its first sample was in the recording."""
+
+    def spans_of(self, window: Window) -> list[Span]:
+        found, left_s = [], len(window.samples) / RATE_HZ
+        for start_s, end_s in self.spans:
+            start_s = max(start_s, window.start_s)
+            if (length_s := min(end_s - start_s, left_s)) > 0.02:
+                found.append((start_s, start_s + length_s))
+                left_s -= length_s
+        return found
 
 
 def party_of(samples: Floats, spans: Sequence[Span], channel: int, from_s: float = 0) -> Party | None:
@@ -43,16 +50,9 @@ def party_of(samples: Floats, spans: Sequence[Span], channel: int, from_s: float
     return Party(channel, [(from_s + start_s, from_s + end_s) for start_s, end_s in spans], found)
 
 
-def pieces(recording: Recording) -> Iterator[list[list[Window]]]:
-    """Five minutes at a time, as the windows of each channel."""
-    remaining, channels = windows(recording), recording.channels
-    while piece := list(islice(remaining, _PIECE_WINDOWS * channels)):
-        yield [piece[channel::channels] for channel in range(channels)]
-
-
 def diarized(piece: Sequence[Window]) -> list[Party]:
     """The parties in one channel's windows."""
-    samples, diarizer = np.concatenate([window.samples for window in piece]), Diarizer(default_engine().runner(RATE_HZ))
+    samples, diarizer = joined(piece), Diarizer(default_engine().runner(RATE_HZ))
     diarizer.hear(samples)
     spans: dict[int, list[Span]] = {}
     for start_s, end_s, speaker, _ in diarizer.turns().stretches:
@@ -60,7 +60,7 @@ def diarized(piece: Sequence[Window]) -> list[Party]:
     return list(filter(None, (party_of(samples, each, piece[0].channel, piece[0].start_s) for each in spans.values())))
 
 
-def _whole(piece: Iterable[Window]) -> list[Party]:
+def _whole(piece: list[Window]) -> list[Party]:
     heard = [window for window in piece if window.samples.any()]  # Digital silence is nobody's.
     if not heard:
         return []

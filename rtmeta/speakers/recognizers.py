@@ -2,7 +2,6 @@
 
 import hashlib
 import inspect
-import json
 import pkgutil
 import runpy
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -17,18 +16,19 @@ from numpy.typing import NDArray
 
 from rtmeta.core.compiled import Floats
 from rtmeta.core.errors import Error, ModelError, OptionError
+from rtmeta.speakers.back_end import BackEnd, bundled_back_end
 from rtmeta.speakers.background import background, cohort_cosine
-from rtmeta.speakers.features import TRIAGE_PATCHES, window_features
-from rtmeta.speakers.mixtures import Adapted, Mixture, speech_frames
-from rtmeta.speakers.networks import embed, judge, read_bundled
+from rtmeta.speakers.mixtures import Adapted, Mixture, adapted_shifts, bundled_mixture, speech_frames
+from rtmeta.speakers.voiceprints import MIXTURE, Voiceprint
+from rtmeta.tasks.clustering import unit_rows
 
 Arrays = Mapping[str, NDArray[Any]]
 Scorer = Callable[[Floats], NDArray[Any]]
 DEFAULT_RECOGNIZER = "embedding"
-CALIBRATION_FILE = "speaker-calibration.json"
 SHARED_ARRAY = "background"
-# Tuned, not fitted: a fit gives the mixture more, and then its rare wild scores reach the top of the queue.
-_MIXTURE_WEIGHT = 0.02
+HEAD_EVIDENCE = 2
+_STANDING_RANGE = -4, 5  # The mixture's rare wild scores must not reach the top of the queue.
+_SPEECH_RANGE_S = 0.1, 12  # More of one call only repeats its errors.
 
 
 @runtime_checkable
@@ -59,14 +59,14 @@ class GmmUbm:
     their own models to gain on it, and knows strangers so badly that theirs are the highest ratios.
     """
 
-    name: str = "gmm-ubm"
+    name: str = MIXTURE
     components: int = 64
     frame_step: int = 1
     additive = True
 
     def enroll(self, voices: Iterable[list[Floats]], earlier: Arrays | None = None) -> Arrays:
         """Speakers who will join `earlier` ones get their background, which an old file may have of its own."""
-        mixture = Mixture(earlier[SHARED_ARRAY] if earlier else background(self.name))
+        mixture = Mixture(earlier[SHARED_ARRAY]) if earlier else bundled_mixture(self.name)
         speakers = (np.concatenate([speech_frames(window, self.frame_step) for window in voice]) for voice in voices)
         return {SHARED_ARRAY: mixture.table, "shifts": np.array([mixture.adapt(frames) for frames in speakers])}
 
@@ -75,49 +75,64 @@ class GmmUbm:
         return lambda window: adapted.log_likelihood_ratios(speech_frames(window, self.frame_step))
 
 
+class EmbeddingScorer:
+    """The default recogniser's models, laid out for scoring. Each kind of evidence is set against strangers.
+
+    A speaker with no `heads` row of today's default model is scored on the rest, under a calibration of its own.
+    """
+
+    def __init__(self, models: Arrays, back_end: BackEnd) -> None:
+        self._back_end, self._centres = back_end, models["centres"]
+        self._centres_cohort = cohort_cosine(self._centres)
+        has_head = models["heads"].any(axis=1) & back_end.suits_default_model
+        self._weights, self._heads = back_end.calibration[has_head.astype(int)], None
+        if has_head.any():
+            self._heads = back_end.project(models["heads"])
+            self._heads_cohort = cohort_cosine(self._heads, back_end.cohort)
+        self._adapted = Adapted(bundled_mixture(MIXTURE), np.concatenate([models["shifts"], background("shifts")]))
+
+    def evidence(self, voice: Voiceprint) -> Floats:
+        """A row per speaker, for the calibration to weigh. The first `HEAD_EVIDENCE` columns are the head's."""
+        embedding = unit_rows(voice.embedding)
+        count, cosines, cohort = len(self._centres), self._centres @ embedding, cohort_cosine(embedding)
+        by_head: tuple[Floats | int, ...] = (0,) * HEAD_EVIDENCE
+        if self._heads is not None:
+            head = self._back_end.project(voice.mean_head)
+            by_head = self._heads @ head, self._heads_cohort + cohort_cosine(head, self._back_end.cohort)
+        ratios = self._adapted.linear_ratios(voice.counts, voice.deviations)
+        standing = np.clip((ratios[:count] - ratios[count:].mean()) / (ratios[count:].std() + 1e-9), *_STANDING_RANGE)
+        duration = np.log(np.clip(voice.speech_s, *_SPEECH_RANGE_S))
+        lead = cosines - (self._centres_cohort + cohort) / 2
+        by_voice = cosines, self._centres_cohort, cohort, standing, lead * duration
+        columns = *by_head, *by_voice, duration, min(0, duration), voice.mean_quality, 1
+        rows = np.empty((count, len(columns)), np.float32)
+        for index, column in enumerate(columns):
+            rows[:, index] = column
+        return rows
+
+    def log_ratios(self, voice: Voiceprint) -> Floats:
+        return np.asarray(np.vecdot(self.evidence(voice), self._weights))
+
+    def __call__(self, window: Floats) -> Floats:
+        return self.log_ratios(Voiceprint.of(window))
+
+
 class Embedding:
-    """The default. A neural embedding and a mixture err differently, so it weighs both, each against strangers."""
+    """The default. Two embeddings and a mixture err differently, so it weighs all three."""
 
     name = DEFAULT_RECOGNIZER
     calibrated = additive = True
 
     def enroll(self, voices: Iterable[list[Floats]]) -> Arrays:
-        mixture, centres, shifts = Mixture(background(GMM_UBM.name)), [], []
-        for voice in voices:
-            total = np.sum(
-                [embed(features, features.patches()) * len(features.loud) for features in map(window_features, voice)],
-                axis=0,
-            )
-            centres.append(total / np.linalg.norm(total))
-            shifts.append(mixture.adapt(np.concatenate([speech_frames(window) for window in voice])))
-        return {"centres": np.array(centres), "shifts": np.array(shifts)}
-
-    def evidence_of(self, models: Arrays) -> Scorer:
-        """A function from a window to a row of evidence per speaker, for the calibration to weigh."""
-        centres, count = models["centres"], len(models["centres"])
-        adapted = Adapted(Mixture(background(GMM_UBM.name)), np.concatenate([models["shifts"], background("shifts")]))
-        centres_cohort = cohort_cosine(centres)
-
-        def evidence(window: Floats) -> Floats:
-            features, ratios = window_features(window), adapted.linear_ratios(speech_frames(window))
-            embedding, (quality, share, *_) = (
-                embed(features, features.patches()),
-                judge(features, features.patches(TRIAGE_PATCHES)),
-            )
-            standing = (ratios[:count] - ratios[count:].mean()) / (ratios[count:].std() + 1e-9)
-            little_speech = min(0.0, np.log(share * len(features.spectra) / 50 + 1e-3))  # under a second
-            likeness = centres @ embedding + _MIXTURE_WEIGHT * standing
-            columns = likeness, centres_cohort, cohort_cosine(embedding), quality, little_speech, 1
-            rows = np.empty((count, len(columns)), np.float32)
-            for index, column in enumerate(columns):
-                rows[:, index] = column
-            return rows
-
-        return evidence
+        prints = [Voiceprint.total(map(Voiceprint.of, voice)) for voice in voices]
+        return {
+            "centres": unit_rows(np.array([voice.embedding for voice in prints])),
+            "heads": np.array([voice.mean_head for voice in prints]),
+            "shifts": np.array([adapted_shifts(voice.counts, voice.deviations) for voice in prints]),
+        }
 
     def scorer(self, models: Arrays) -> Scorer:
-        evidence, weights = self.evidence_of(models), np.array(json.loads(read_bundled(CALIBRATION_FILE))["weights"])
-        return lambda window: evidence(window) @ weights
+        return EmbeddingScorer(models, bundled_back_end())
 
 
 GMM_UBM, FAST_GMM = GmmUbm(), GmmUbm("fast-gmm", components=2, frame_step=10)

@@ -9,6 +9,7 @@ _SCALE = 16384.0
 _LOWEST_DB, _BIN_DB, _BINS = -28.125, 0.25, 500
 _SMOOTHING_BINS = 31
 _SLOPE_BINS = 3
+_GATED_SHARE, _QUIETEST_SHARE, _NOISE_WIDTH_BINS = 0.9, 0.03, 40
 
 
 @kernel
@@ -56,6 +57,15 @@ def _next_turn(smooth: Floats, start: int, sign: int, least: float) -> int:
 
 
 @kernel
+def _under_gate(counts: Floats, peak: int) -> int:
+    """Where the pauses were muted, the first peak may be speech. The noise is no louder than the quietest sound."""
+    quietest, wanted = 0, _QUIETEST_SHARE * sum(counts)
+    while (wanted := wanted - counts[quietest]) > 0:
+        quietest += 1
+    return quietest if peak - quietest > _NOISE_WIDTH_BINS else peak
+
+
+@kernel
 def speech_snr_db(samples: Floats) -> float:
     """The 95th percentile of speech power over the noise's peak, for 8 kHz audio. It needs pauses; 0 with no peak."""
     raw = _power_histogram(samples)
@@ -78,4 +88,6 @@ def speech_snr_db(samples: Floats) -> float:
     speech, wanted = cut, 0.95 * sum(counts[cut:])
     while (wanted := wanted - counts[speech]) > 0:
         speech += 1
+    if sum(raw) < _GATED_SHARE * (len(samples) // HOP_SAMPLES):
+        noise = _under_gate(raw, noise)
     return max(0.0, float(speech - noise) * _BIN_DB)

@@ -1,7 +1,8 @@
 """Cut each channel of a recording into windows of 8 kHz audio, in constant memory."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -9,12 +10,16 @@ import numpy as np
 from rtmeta.audio.recording import Recording
 from rtmeta.core.compiled import Floats, kernel
 from rtmeta.core.errors import AudioError
+from rtmeta.core.frames import Frames
 from rtmeta.core.resample import RATE_HZ, Resampler
 from rtmeta.speakers.features import MIN_SAMPLES
+from rtmeta.tasks.levels import is_own_voice
 
 WINDOW_S = 4
 _WINDOW = WINDOW_S * RATE_HZ
 _LONGEST = _WINDOW * 3 // 2  # The last window takes a short remainder with it.
+_PIECE_WINDOWS = 300 // WINDOW_S  # Most calls are one piece, and no recording takes more memory than one.
+_ONSET_ROWS = 3  # A word begins a little before it is known for speech.
 _LARGEST_ENERGY = 1e25
 _USUAL_LEVEL = 0.1
 # A mean with a smaller share of the power is the sound's own, and removing it would put an offset in the pauses.
@@ -47,9 +52,8 @@ def _window(channel: int, start: int, samples: Floats) -> Window:
     energy = _remove_offset(np.ascontiguousarray(samples), centred)
     if math.isnan(energy) or energy > _LARGEST_ENERGY:
         raise AudioError("the audio holds NaN, infinite or absurdly large samples")
-    if energy > len(
-        samples
-    ):  # Over full scale, as floats scaled like integers are, the SNR's histogram would overflow.
+    # Over full scale, as floats scaled like integers are, the SNR's histogram would overflow.
+    if energy > len(samples):
         centred *= np.float32(_USUAL_LEVEL / math.sqrt(energy / len(samples)))
     return Window(channel, start / RATE_HZ, centred)
 
@@ -71,3 +75,26 @@ def windows(recording: Recording) -> Iterator[Window]:
         raise AudioError(f"too short to measure: under {MIN_SAMPLES / RATE_HZ:.1f} s")
     for channel in channels:
         yield _window(channel, start, waiting[channel])
+
+
+def pieces(recording: Recording) -> Iterator[list[list[Window]]]:
+    """Five minutes at a time, as the windows of each channel."""
+    remaining, channels = windows(recording), recording.channels
+    while piece := list(islice(remaining, _PIECE_WINDOWS * channels)):
+        yield [piece[channel::channels] for channel in range(channels)]
+
+
+def joined(piece: Sequence[Window]) -> Floats:
+    return piece[0].samples if len(piece) == 1 else np.concatenate([window.samples for window in piece])
+
+
+def own_voice(piece: list[Window], frames: Frames, *, with_quieter_party: bool) -> list[Window]:
+    """One channel's windows, silent where their `frames` hold a voice far under the channel's own."""
+    if (is_own := is_own_voice(frames, with_quieter_party=with_quieter_party)).all():
+        return piece
+    by_row = is_own[np.maximum(0, frames.marks["kept_count"] - frames.first_count)]
+    by_row[:-_ONSET_ROWS] |= by_row[_ONSET_ROWS:]
+    samples, gains = joined(piece), np.repeat(by_row, round(frames.hop_s * RATE_HZ))
+    samples = samples * np.pad(gains, (0, len(samples) - len(gains)), "edge")
+    parts = np.split(samples, np.arange(1, len(piece)) * _WINDOW)
+    return [window._replace(samples=part) for window, part in zip(piece, parts, strict=True)]

@@ -17,7 +17,7 @@ from rtmeta.triage.remote import is_url
 
 _APPLICATION_ID = int.from_bytes(b"rtmt")
 _FORMAT_VERSION = 1
-KINDS = {"measure": "measure 3 ", "label": "label 3 ", "recognise": "recognise 4 "}
+KINDS = {"measure": "measure 4 ", "label": "label 4 ", "recognise": "recognise 5 "}
 """How each job's key starts. Its number goes up when its rows change, and rows under any other are then removed."""
 _WAIT_FOR_OTHER_RUNS_S = 60
 _SCHEMA = f"""

@@ -2,25 +2,25 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Protocol
+from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 
 from rtmeta.audio.recording import Recording
-from rtmeta.bundled import BUNDLED_MODELS, DEFAULT_MODEL
 from rtmeta.core.compiled import Doubles, Floats
+from rtmeta.speakers.back_end import BACK_END_FILE
 from rtmeta.speakers.background import voice_models
 from rtmeta.speakers.enrolled import Speakers
-from rtmeta.speakers.networks import fingerprint
-from rtmeta.speakers.parties import parties
-from rtmeta.speakers.recognizers import CALIBRATION_FILE, DEFAULT_RECOGNIZER, Recognizer, find_recognizer
-from rtmeta.speakers.scoring import SURE_LOG_RATIO, PartyScorer, log_odds
+from rtmeta.speakers.networks import DEFAULT_MODEL_FILE, fingerprint
+from rtmeta.speakers.parties import Party, Span, parties
+from rtmeta.speakers.recognizers import DEFAULT_RECOGNIZER, Recognizer, find_recognizer
+from rtmeta.speakers.scoring import SURE_LOG_RATIO, Match, PartyScorer, log_odds
 from rtmeta.tasks.voices import TIMBRE_PATH, VOICE_SPACE_PATH
 from rtmeta.triage.cache import KINDS
 from rtmeta.triage.measures import measure_windows
 from rtmeta.workers import LoadsLazily
 
-TURN_MODELS = (BUNDLED_MODELS[DEFAULT_MODEL], VOICE_SPACE_PATH.name, TIMBRE_PATH.name)
+TURN_MODELS = (DEFAULT_MODEL_FILE, VOICE_SPACE_PATH.name, TIMBRE_PATH.name)
 _MATCH_RANGE = 2.0  # Another party within this log ratio of the best is the same voice, split or in another piece.
 
 
@@ -36,7 +36,7 @@ class Measuring:
 
     @property
     def key(self) -> str:
-        return f"{KINDS['measure']}{fingerprint('quality.onnx', 'speaker.onnx')}"
+        return f"{KINDS['measure']}{fingerprint('quality.onnx', 'speaker.onnx', DEFAULT_MODEL_FILE)}"
 
     def __call__(self, recording: Recording) -> Floats:
         return measure_windows(recording, with_voice=True)
@@ -50,6 +50,22 @@ def file_scores(by_party: Doubles, richness: float | None) -> Doubles:
     if richness is None:
         return np.asarray(by_party.max(axis=0))
     return log_odds(np.logaddexp.reduce(by_party) - np.log(len(by_party)), richness)
+
+
+class _Places(NamedTuple):
+    """Where in a party's speech each speaker would be. It keeps no audio."""
+
+    channel: int
+    starts_s: list[float]
+    spans: list[list[Span]]
+
+    @classmethod
+    def of(cls, party: Party, match: Match, scores: Doubles) -> Self:
+        """All of its turns, or one window's where the score is owed to that alone."""
+        best = [party.windows[number] for number in match.by_window.argmax(axis=0)]
+        is_part = scores > np.maximum(match.scores, -_MATCH_RANGE) + 1
+        spans = [party.spans_of(window) if part else party.spans for window, part in zip(best, is_part, strict=True)]
+        return cls(party.channel, [window.start_s for window in best], spans)
 
 
 @dataclass
@@ -73,7 +89,7 @@ class Recognising(LoadsLazily):
 
     @cached_property
     def key(self) -> str:
-        models = f"{voice_models()} {fingerprint('quality.onnx', CALIBRATION_FILE, *TURN_MODELS)}"
+        models = f"{voice_models()} {fingerprint('quality.onnx', BACK_END_FILE, *TURN_MODELS)}"
         people = self.speakers.digest(self.name), self.excluded and self.excluded.digest(DEFAULT_RECOGNIZER)
         return f"{KINDS['recognise']}{self.name} {self.revision} {people} {self.richness} {models}"
 
@@ -82,23 +98,21 @@ class Recognising(LoadsLazily):
         return PartyScorer(self.speakers, self.recognizer), PartyScorer(self.excluded) if self.excluded else None
 
     def __call__(self, recording: Recording) -> Floats:
-        (scorer, excluded), scores, places = self._scorers, [], []
+        (scorer, excluded), scores, found = self._scorers, [], []
         for party in parties(recording):
-            by_window = scorer.by_window(party)
-            means = by_window.mean(axis=0)
-            rival = max(0, means.max()) if self.is_calibrated else SURE_LOG_RATIO
+            match = scorer.match(party)
+            rival = max(0, match.scores.max()) if self.is_calibrated else SURE_LOG_RATIO
             if not excluded or excluded.log_ratio(party) < rival:
-                scores.append(means)
-                starts_s = np.array([window.start_s for window in party.windows])[by_window.argmax(axis=0)]
-                places.append((party.channel, starts_s, party.spans))
+                scores.append(match.in_whole_or_part() if self.is_calibrated else match.scores)
+                found.append(_Places.of(party, match, scores[-1]))
         if not scores:
             return np.empty((0, 6), np.float32)
         by_party = np.array(scores)
         overall = file_scores(by_party, self.richness if self.is_calibrated else None)
         speaker = overall.argmax()
         best = by_party[:, speaker].argmax()
-        channel, starts_s, _ = places[best]
+        channel, start_s = found[best].channel, found[best].starts_s[speaker]
         least = max(0, by_party[best, speaker] - _MATCH_RANGE) if self.is_calibrated else np.inf
-        matched = (place for n, place in enumerate(places) if n == best or by_party[n, speaker] > least)
-        spans = sorted(span for on, _, own in matched if on == channel for span in own)
-        return np.array([(speaker, overall[speaker], channel, starts_s[speaker], *span) for span in spans], np.float32)
+        matched = (places for n, places in enumerate(found) if n == best or by_party[n, speaker] > least)
+        spans = sorted(span for places in matched if places.channel == channel for span in places.spans[speaker])
+        return np.array([(speaker, overall[speaker], channel, start_s, *span) for span in spans], np.float32)

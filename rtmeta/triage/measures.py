@@ -1,16 +1,20 @@
 """How good a recording is, with no reference to compare it with."""
 
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 
 from rtmeta.audio.files import Source, open_audio
 from rtmeta.audio.recording import Recording
-from rtmeta.core.compiled import Floats
+from rtmeta.core.compiled import Doubles, Floats
 from rtmeta.core.resample import RATE_HZ
+from rtmeta.speakers.background import background
 from rtmeta.speakers.features import TRIAGE_PATCHES, window_features
 from rtmeta.speakers.networks import embed, has_speech, judge
-from rtmeta.speakers.windows import Window, windows
+from rtmeta.speakers.voiceprints import frames_of
+from rtmeta.speakers.windows import WINDOW_S, Window, joined, pieces
+from rtmeta.tasks.levels import is_own_voice
 
 CAUSES = ("noise", "clipping", "tones", "dropouts", "robotic")
 
@@ -18,6 +22,7 @@ CAUSES = ("noise", "clipping", "tones", "dropouts", "robotic")
 # for, the voice's embedding.
 CHANNEL, DURATION_S, SNR_DB, QUALITY, SPEECH_SHARE, FIRST_CAUSE = range(6)
 EMBEDDING = FIRST_CAUSE + len(CAUSES)
+_DOUBTFUL_POWER = 10**-1.6
 
 
 class Measures(NamedTuple):
@@ -44,15 +49,39 @@ class Measures(NamedTuple):
 def measure_window(window: Window, *, with_voice: bool) -> Floats:
     features = window_features(window.samples)
     patches = features.patches(TRIAGE_PATCHES)
-    parts = [np.array([window.channel, len(window.samples) / RATE_HZ, features.snr_db]), judge(features, patches)]
-    row = np.concatenate([*parts, embed(features, patches)] if with_voice else parts, dtype=np.float32)
-    if not has_speech(parts[1]):
+    verdict = judge(features, patches)
+    row = np.zeros(EMBEDDING + with_voice * background("embeddings").shape[1], np.float32)
+    row[:QUALITY], row[QUALITY:EMBEDDING] = (window.channel, len(window.samples) / RATE_HZ, features.snr_db), verdict
+    if not has_speech(verdict):
         row[SPEECH_SHARE] = 0
+    elif with_voice:
+        row[EMBEDDING:] = embed(features, patches)
     return row
 
 
+def _own_shares(piece: list[Window]) -> Doubles:
+    """Of each window's speech, the share that is not far under the channel's own voice."""
+    frames = frames_of(joined(piece))
+    is_own, kept = is_own_voice(frames, with_quieter_party=True), frames[frames.is_kept]
+    numbers, speech = np.minimum(kept.time_s // WINDOW_S, len(piece) - 1).astype(int), kept.speech
+    others, total = (np.bincount(numbers, weights, len(piece)) for weights in (speech * ~is_own, speech))
+    return np.asarray(1 - (others / (total + 1e-9)).round(1))
+
+
+def _measure_piece(piece: list[Window], *, with_voice: bool) -> Floats:
+    rows = np.array([measure_window(window, with_voice=with_voice) for window in piece])
+    if len(piece) > 1:
+        # The default model costs as much as all the rest, so it runs only where a window's level leaves a doubt.
+        powers = [window.samples @ window.samples for window in compress(piece, rows[:, SPEECH_SHARE])]
+        if powers and min(powers) < _DOUBTFUL_POWER * max(powers):
+            rows[:, SPEECH_SHARE] *= _own_shares(piece)
+    return rows
+
+
 def measure_windows(recording: Recording, *, with_voice: bool) -> Floats:
-    return np.array([measure_window(window, with_voice=with_voice) for window in windows(recording)])
+    """Voices far under a channel's own count as no speech."""
+    found = [_measure_piece(piece, with_voice=with_voice) for channels in pieces(recording) for piece in channels]
+    return found[0] if len(found) == 1 else np.concatenate(found)
 
 
 def speech_seconds(rows: Floats) -> Floats:

@@ -27,7 +27,7 @@ from rtmeta.triage.bandwidth import BandwidthMeter
 from rtmeta.triage.cache import KINDS
 from rtmeta.triage.fusion import Box
 from rtmeta.triage.jobs import TURN_MODELS
-from rtmeta.triage.measures import measured_channel, summarise
+from rtmeta.triage.measures import Measures, measured_channel, summarise
 from rtmeta.triage.results import Choice, Ranking
 from rtmeta.triage.running import Run, Runner, start
 from rtmeta.triage.survey import (
@@ -43,11 +43,23 @@ from rtmeta.triage.survey import (
 from rtmeta.workers import LoadsLazily
 
 _STATUS_ORDER = {"kept": 0, "discarded": 1, "unreadable": 2}
+_LEAST_SPEECH_S = 0.1
+_OVERLAP_ROWS, _OVERLAP_THRESHOLD = 17, 0.05  # Chosen on `dev`. Overlap is rare, so its probability is seldom high.
+
+
+def _overlap_share(probabilities: Floats) -> float:
+    """Of rows of speech, each judged by the half second around it."""
+    if not len(probabilities):
+        return 0.0
+    return float(
+        np.mean(np.convolve(probabilities, np.ones(_OVERLAP_ROWS), "same") > _OVERLAP_ROWS * _OVERLAP_THRESHOLD)
+    )
 
 
 @dataclass
 class _Labelling(LoadsLazily):
-    """A row per channel: the number of its label, the confidence, seconds of speech, speakers, and bandwidth in Hz."""
+    """A row per channel: the number of its label, the confidence, seconds of speech, the share of it that is
+    overlap, speakers, and bandwidth in Hz."""
 
     model: Place
     min_confidence: float | None
@@ -72,15 +84,19 @@ class _Labelling(LoadsLazily):
     def __call__(self, recording: Recording) -> Floats:
         channels, judges = range(recording.channels), [(self.engine, self.confidence_needed)]
         meter, blocks = BandwidthMeter(recording.sample_rate, len(channels)), [list[Blocks]() for _ in channels]
+        overlap = [[np.empty(0, np.float32)] for _ in channels]
 
         def keep(channel: int, frames: Frames) -> None:
+            overlap[channel].append(frames.overlap[frames.speech >= 0.5])
             if bundled_voice_space().suits(frames.spec):
                 blocks[channel].append(Blocks.of(frames))
 
         decisions = decide_channels(recording, channels, judges, meter.add, keep)
         rows = [(self.labels.index(d.label), d.confidence, d.speech_s) for (d,) in decisions]
         counts = [count_speakers(parts) if parts else np.nan for parts in blocks]
-        return np.column_stack([rows, counts, meter.bandwidths_hz]).astype(np.float32)
+        has_head = self.engine.model.spec.find("overlap", "probability") is not None
+        overlaps = [_overlap_share(np.concatenate(parts)) if has_head else np.nan for parts in overlap]
+        return np.column_stack([rows, overlaps, counts, meter.bandwidths_hz]).astype(np.float32)
 
 
 def _checked_labels(job: _Labelling, labels: Collection[str]) -> set[str]:
@@ -90,15 +106,20 @@ def _checked_labels(job: _Labelling, labels: Collection[str]) -> set[str]:
     return {spellings[label.casefold()] for label in labels}
 
 
-def _measure(runner: Runner, choices: list[Choice], box: Box) -> None:
+def _measure(runner: Runner, choices: list[Choice]) -> None:
     for batch in measuring(runner):
         for number, rows in batch:
-            choice, measures = choices[number], summarise(rows)
-            choice.measures, choice.channel = measures, measured_channel(rows)
-            choice.reason = box.objection(measures) if measures.speech_s else NO_SPEECH
+            choices[number].measures, choices[number].channel = summarise(rows), measured_channel(rows)
 
 
-def _label(runner: Runner, choices: list[Choice], job: _Labelling, wanted: set[str]) -> None:
+def _corrected(measures: Measures, speech_s: float, overlap: float | None) -> Measures:
+    """By the engine, which knows speech and overlap better than the small quality network does."""
+    if speech_s < _LEAST_SPEECH_S:
+        return measures._replace(speech_s=0.0, quality=1.0)
+    return measures._replace(quality=1 + (measures.quality - 1) * (1 - (overlap or 0)))
+
+
+def _label(runner: Runner, choices: list[Choice], job: _Labelling, wanted: set[str], box: Box) -> None:
     for batch in runner.stage("Labelling", job, range(len(choices))):
         for number, rows in batch:
             choice, channels = choices[number], rows.tolist()
@@ -106,8 +127,13 @@ def _label(runner: Runner, choices: list[Choice], job: _Labelling, wanted: set[s
             spoken = [(label, confidence) for label, confidence, speech_s, *_ in channels if speech_s]
             found = list(dict.fromkeys(job.labels[int(label)] for label, _ in spoken)) or [UNKNOWN]
             choice.label, choice.confidence = " and ".join(found), min((value for _, value in spoken), default=None)
-            choice.bandwidth_hz = round(round(channels[choice.channel or 0][-1], -2))
+            *_, overlap, _, bandwidth_hz = channels[choice.channel or 0]
+            choice.bandwidth_hz = round(round(bandwidth_hz, -2))
+            choice.overlap = None if math.isnan(overlap) else round(overlap, 2)
             choice.speakers = None if np.isnan(most := rows[:, -2].max()) else int(most)
+            assert choice.measures is not None
+            choice.measures = _corrected(choice.measures, float(rows[:, 2].max()), choice.overlap)
+            choice.reason = box.objection(choice.measures) if choice.measures.speech_s else NO_SPEECH
             if wanted and wanted.isdisjoint(found) and not choice.reason:
                 choice.reason = OTHER_LABEL
 
@@ -143,8 +169,8 @@ def rank(
     files, notes = list_files(archive)
     choices = [Choice(file.path, "discarded", address=file.address) for file in files]
     with start(files, run or Run(), job) as runner:
-        _measure(runner, choices, box)
-        _label(runner, choices, job, wanted)
+        _measure(runner, choices)
+        _label(runner, choices, job, wanted, box)
     for number, fault in runner.faults.items():
         choices[number].status, choices[number].reason = "unreadable", fault
     most = budget(share, len(files))

@@ -56,6 +56,8 @@ class Choice(Entry):
     bandwidth_hz: int | None = None
     speakers: int | None = None
     """How many voices were told apart, on the channel that has most. None if the model has no embedding."""
+    overlap: float | None = None
+    """The share of `channel`'s speech in which two people talk at once. None if the model cannot tell."""
 
 
 def _number(value: float | None, digits: int) -> float | None:
@@ -129,9 +131,9 @@ class Queue(_Listing[Hit]):
 class Ranking(_Listing[Choice]):
     """The kept files, then the discarded, each by usable speech; then the unreadable."""
 
-    _COLUMNS = ("kept", "usable_s", "label", "confidence", "channel", "bandwidth_hz", "speakers")
+    _COLUMNS = ("kept", "usable_s", "label", "confidence", "channel", "bandwidth_hz", "speakers", "overlap")
 
     def _cells(self, entry: Choice) -> tuple[object, ...]:
         usable_s = entry.measures.usable_s if entry.measures else None
         voice = entry.label, _number(entry.confidence, 4), entry.channel, entry.bandwidth_hz, entry.speakers
-        return entry.status == "kept", _number(usable_s, 2), *voice
+        return entry.status == "kept", _number(usable_s, 2), *voice, entry.overlap

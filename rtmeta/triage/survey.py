@@ -12,7 +12,7 @@ from rtmeta.speakers.recognizers import DEFAULT_RECOGNIZER
 from rtmeta.triage.archive import Archive, places_of
 from rtmeta.triage.fusion import Fusion, clues
 from rtmeta.triage.jobs import Measuring
-from rtmeta.triage.measures import EMBEDDING, Measures, summarise
+from rtmeta.triage.measures import EMBEDDING, SPEECH_SHARE, Measures, summarise
 from rtmeta.triage.remote import without_password
 from rtmeta.triage.running import Batch, Runner
 
@@ -77,7 +77,7 @@ def survey_for(
         windows = np.concatenate([rows for _, rows in batch])
         parts = np.array_split(windows, len(windows) // _WINDOWS_AT_ONCE + 1)
         found = np.concatenate([clues(part, centres, centres_cohort) for part in parts])
-        priorities, first = found @ fusion.weights, 0
+        priorities, first = found @ fusion.weights - 2 * _RULED_OUT * (windows[:, SPEECH_SHARE] == 0), 0
         if rivals is not None:
             priorities -= _RULED_OUT * ((windows[:, EMBEDDING:] @ rivals.T).max(axis=1) > found[:, 0])
         for number, rows in batch:

@@ -30,6 +30,11 @@ def test_digital_silence_is_not_taken_for_the_noise_floor(voices, noisy):
     assert padded.snr_db == pytest.approx(measured(samples).snr_db, abs=2)
 
 
+def test_muted_pauses_do_not_make_speech_its_own_noise(voices):
+    hops = voices["male"][:32000].reshape(-1, 400)
+    assert measured((hops * (hops.std(axis=1, keepdims=True) > hops.std() / 10)).ravel()).snr_db > 20
+
+
 def test_quality_and_snr_fall_as_noise_rises(voices, noisy):
     found = [measured(noisy(voices["female"], snr_db)) for snr_db in (50, 30, 15, 0)]
     for name in ("quality", "snr_db"):

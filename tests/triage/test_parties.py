@@ -10,6 +10,7 @@ import pytest
 import rtmeta
 import rtmeta.speakers
 from rtmeta.triage import Run, enroll, rank, search
+from tests.scenes import at_level
 
 
 @pytest.fixture(scope="module")
@@ -78,3 +79,23 @@ def test_an_outdated_cache_says_so_and_loses_its_voiceprints(office, tmp_path):
     assert "measured again: its 3 old" in again.notes[0] and again.costs[0].reused == 0
     assert b"old!" not in run.cache.read_bytes()
     assert rank(office / "calls", run=run).costs[0].reused == 3
+
+
+@pytest.mark.parametrize("seconds", [2.5, 14])
+def test_a_voice_far_under_the_channels_own_is_neither_found_nor_measured(office, tmp_path, voices, write, seconds):
+    own = np.pad(at_level(voices["female"][:20000], -16), (0, 4000))
+    behind = np.resize(at_level(voices["male"], -48), int(seconds * 8000))
+    room, alone = write(tmp_path / "room.wav", np.concatenate([own, behind])), write(tmp_path / "alone.wav", own)
+    (hit,), (choice,) = search(room, office / "caller.npz"), rank(room)
+    assert hit.probability < 0.05 and choice.speakers == 1
+    assert choice.measures.speech_s == pytest.approx(rank(alone).entries[0].measures.speech_s, abs=0.8)
+
+
+def test_two_voices_at_once_are_marked_and_score_low(tmp_path, voices, write):
+    female, male = (at_level(samples[:36000], -26) for samples in voices.values())
+    for name, samples in {"one": male, "two": female + male}.items():
+        write(tmp_path / f"{name}.wav", samples)
+    found = by_name(rank(tmp_path))
+    assert found["one"].overlap < 0.1 < found["two"].overlap
+    assert found["two"].measures.quality < 3.5 < found["one"].measures.quality
+    assert rank(tmp_path / "two.wav", model="lin2003").entries[0].overlap is None

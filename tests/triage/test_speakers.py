@@ -6,9 +6,11 @@ import pytest
 from scipy import special, stats
 
 import rtmeta
+from rtmeta.speakers.back_end import bundled_back_end
 from rtmeta.speakers.mixtures import Adapted, Mixture, speech_frames
 from rtmeta.speakers.recognizers import FAST_GMM, GMM_UBM
 from rtmeta.triage import Speakers, enroll, search
+from tests.scenes import at_level
 
 
 def test_the_file_is_private_and_gives_the_same_queue(speakers, archive, tmp_path):
@@ -97,7 +99,7 @@ def test_mixtures_find_clusters_and_score_as_the_textbook_does():
     expected = likelihood(mixture.means + shifts * mixture.variances**0.5) - likelihood(mixture.means)
     adapted = Adapted(mixture, shifts[None])
     assert adapted.log_likelihood_ratios(speaker)[0] == pytest.approx(expected, abs=1e-3)
-    assert adapted.linear_ratios(speaker)[0] == pytest.approx(expected, abs=0.02)
+    assert adapted.linear_ratios(*mixture.statistics(speaker))[0] == pytest.approx(expected, abs=0.02)
 
 
 def test_a_file_with_the_speakers_own_backgrounds_is_mended_and_can_be_added_to(speakers, halves, archive, tmp_path):
@@ -112,3 +114,27 @@ def test_a_file_with_the_speakers_own_backgrounds_is_mended_and_can_be_added_to(
     window, added = halves["male"][1], enroll({"new": archive / "male_45.wav"}, add_to=loaded)
     before, after = (FAST_GMM.scorer(each["fast-gmm"])(window) for each in (models, added.models))
     assert after[:2] == pytest.approx(before, abs=1e-5) and after.argmax() == 2
+
+
+def test_the_back_end_was_fitted_to_the_default_model():
+    assert bundled_back_end().suits_default_model, "run python -m tools.triage.fit"
+
+
+def test_speakers_of_another_default_model_are_found_without_its_embedding(speakers, archive, tmp_path):
+    speakers.save(tmp_path / "today.npz")
+    with np.load(tmp_path / "today.npz") as today:
+        np.savez(tmp_path / "old.npz", **{**today, "heads_made_with": "other", "embedding/heads": np.ones((2, 7))})
+    old = Speakers.load(tmp_path / "old.npz")
+    mixed = enroll({"male": archive / "male_20.wav"}, add_to=old)
+    hits = [search(archive / "female_45.wav", each, richness=0.5).entries[0] for each in (old, mixed, speakers)]
+    assert all(hit.speaker == "female" and hit.probability > 0.8 for hit in hits)
+    assert hits[0].score == pytest.approx(hits[1].score, abs=0.05)
+
+
+@pytest.mark.parametrize("repeats", [1, 4])
+def test_a_voice_far_under_the_speakers_own_is_not_enrolled(tmp_path, voices, write, repeats):
+    own, behind = at_level(voices["male"], -18), np.tile(at_level(voices["female"], -42), repeats)
+    room = write(tmp_path / "room.wav", np.concatenate([behind, np.zeros(4000), own]))
+    clips = [write(tmp_path / f"{label}.wav", samples) for label, samples in voices.items()]
+    him, her = search(clips, enroll({"him": room}), triage="none")
+    assert him.path.endswith("/male.wav") and him.probability > 0.9 and her.probability < 0.01

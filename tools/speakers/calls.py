@@ -97,7 +97,7 @@ def main() -> None:
     heard = list(calls(people, corpus.surroundings(args.split), 0))
     scorer = PartyScorer(_enrolled(people, range(len(people))))
     found = (parties(from_array(samples, RATE_HZ)) for *_, samples in heard)
-    by_party = [np.array([scorer.by_window(party).mean(axis=0) for party in each]) for each in found]
+    by_party = [np.array([scorer.match(party).in_whole_or_part() for party in each]) for each in found]
     print_search(by_party, np.array([caller for _, caller, _ in heard]))
     agents, outcomes, names = _enrolled(people, sorted({agent for agent, *_ in heard})), Counter(), Counter()
     for agent, caller, samples in heard[::5]:

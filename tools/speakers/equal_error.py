@@ -5,26 +5,33 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import soxr
 
-from rtmeta import Engine
 from rtmeta.core.compiled import Floats
 from rtmeta.core.resample import RATE_HZ
 from rtmeta.data.conditions import in_condition
+from rtmeta.engine import default_engine
+from rtmeta.speakers.back_end import bundled_back_end
 from rtmeta.speakers.features import window_features
 from rtmeta.speakers.networks import embed
+from rtmeta.speakers.recognizers import HEAD_EVIDENCE
 from tools.recipes.corpus import WIDE_HZ, Corpus, recipe_parser
 
 Embedder = Callable[[Sequence[Floats]], Floats]
 _EXCERPTS_PER_CHAPTER = {1: 8, 3: 6, 10: 3}  # by their seconds
 
 
-def of_trunk(excerpts: Sequence[Floats]) -> Floats:
-    engine = Engine()
-    heard = (engine.frames(samples, sample_rate=RATE_HZ) for samples in excerpts)
-    return np.array([frames.speech @ frames.embedding for frames in heard])
+def of_head(excerpts: Sequence[Floats]) -> Floats:
+    heard = (default_engine().frames(samples, sample_rate=RATE_HZ) for samples in excerpts)
+    return bundled_back_end().project(np.array([each.speech @ each.embedding / each.speech.sum() for each in heard]))
 
 
 def of_speaker_network(excerpts: Sequence[Floats]) -> Floats:
     return np.array([embed(features, features.patches()) for features in map(window_features, excerpts)])
+
+
+def of_both(excerpts: Sequence[Floats]) -> Floats:
+    """Their cosines count as they do in the default recogniser."""
+    head, network = np.sqrt(bundled_back_end().calibration[1, [0, HEAD_EVIDENCE]])
+    return np.hstack([head * of_head(excerpts), network * of_speaker_network(excerpts)])
 
 
 def of_resemblyzer(excerpts: Sequence[Floats]) -> Floats:
@@ -34,7 +41,12 @@ def of_resemblyzer(excerpts: Sequence[Floats]) -> Floats:
     return describe(resemblyzer(), wide, seconds=len(wide[0]) / WIDE_HZ)
 
 
-EMBEDDERS: dict[str, Embedder] = {"trunk": of_trunk, "speaker.onnx": of_speaker_network, "resemblyzer": of_resemblyzer}
+EMBEDDERS: dict[str, Embedder] = {
+    "head": of_head,
+    "speaker.onnx": of_speaker_network,
+    "both": of_both,
+    "resemblyzer": of_resemblyzer,
+}
 
 
 def equal_error_rate(scores: Floats, is_target: np.ndarray) -> float:

@@ -1,4 +1,4 @@
-"""A labelled archive: `enroll/`, `archive/` and a truth.csv with the columns name, speaker and channel."""
+"""A labelled archive: `enroll/`, `archive/` and a truth.csv with the columns name, speaker, gender and channel."""
 
 import csv
 import resource

@@ -1,12 +1,11 @@
 """Reproduce the table and figures of Jairam, Singer and Reynolds, add what triage costs, and measure our default.
 
-    python -m tools.triage.paper FOLDER... [--figure figure.png] [--manifest speech/manifest.csv]
+    python -m tools.triage.paper FOLDER... [--figure figure.png]
 
-Each FOLDER is a labelled archive (see bench.py). Tables give the mean over them, and the figure shows the first.
+Each FOLDER is from tools.triage.archive. Tables give the mean over them, and the figure shows the first.
 """
 
 import argparse
-import csv
 import math
 import tempfile
 from collections import defaultdict
@@ -132,12 +131,12 @@ def default_search(bench: Bench) -> Table:
     return rows
 
 
-def by_group(bench: Bench, genders: dict[str, str]) -> Table:
+def by_group(bench: Bench) -> Table:
     """Of the enrolled speakers' files, the share that the default search scores and names rightly."""
     hits, groups = bench.search().entries, defaultdict(list)
     for hit in hits:
         if speaker := bench.known(hit, "speaker"):
-            for group in filter(None, (bench.known(hit, "channel"), genders.get(speaker.removeprefix("reader-")))):
+            for group in bench.known(hit, "channel"), bench.known(hit, "gender"):
                 groups[group].append(hit.speaker == speaker)
     return {group: {"Found, %": 100 * np.mean(groups[group])} for group in sorted(groups)}
 
@@ -178,16 +177,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folders", type=Path, nargs="+")
     parser.add_argument("--figure", type=Path)
-    parser.add_argument("--manifest", type=Path, help="the speech manifest, for results by the readers' gender")
-    arguments, tables, genders = parser.parse_args(), defaultdict(list), {}
-    if arguments.manifest:
-        rows = csv.DictReader(arguments.manifest.read_text(encoding="utf-8").splitlines())
-        genders = {row["speaker"]: row["gender"] for row in rows if row["corpus"] == "librispeech"}
+    arguments, tables = parser.parse_args(), defaultdict(list)
     for folder in arguments.folders:
         with tempfile.TemporaryDirectory() as scratch:
             bench = Bench(folder, Path(scratch))
             tables["Search"].append(default_search(bench))
-            tables["Group"].append(by_group(bench, genders))
+            tables["Group"].append(by_group(bench))
             tables["Keep"].append(by_budget(bench))
             tables["Probability"].append(calibration(bench))
             experiment = Experiment(bench)

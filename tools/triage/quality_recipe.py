@@ -11,13 +11,13 @@ from rtmeta.core.features import SPECTRUM_BINS
 from rtmeta.core.frontend import power_spectra
 from rtmeta.core.grid import FFT_SIZE, PRE_EMPHASIS
 from rtmeta.core.resample import RATE_HZ
+from rtmeta.data.impairments import impair
 from rtmeta.data.simulator import other_sound
 from rtmeta.speakers.features import FRAME_STEP, PATCH_SIZE, STATISTICS, window_features
 from rtmeta.speakers.snr import speech_snr_db
 from rtmeta.training.fit import Schedule, optimise
 from rtmeta.triage.measures import CAUSES
 from tools.recipes.corpus import Corpus
-from tools.triage.damage import Damager
 from tools.triage.layers import BYTE_SCALE, Layer, add_dense, add_layer, finished, graph_on
 
 _PATCHES, _WIDTH, _JOINT = 24, 64, 96
@@ -68,25 +68,25 @@ def make_examples(corpus: Corpus, split: str, count: int, seed: int) -> list[tor
     random, around = np.random.default_rng(seed), corpus.surroundings(split)
     clips = (clip.narrow() for person in corpus.people(split) for clip in person.clips[:4])
     voices = [clip for clip in clips if speech_snr_db(clip * np.float32(0.1)) >= _LEAST_SNR_DB]
-    damage, patches = Damager(random, around), np.empty((count, _PATCHES, PATCH_SIZE), np.int8)
+    patches = np.empty((count, _PATCHES, PATCH_SIZE), np.int8)
     contexts, targets = [], []
     for number in range(count):
         size = int(RATE_HZ * (random.uniform(2, 6) if random.random() < 0.85 else random.uniform(0.4, 2)))
-        if is_speech := random.random() < 0.88:
+        if is_speech := random.random() < 0.85:
             voice = voices[random.integers(len(voices))]
             voice = voice[random.integers(max(1, len(voice) - size)) :][:size]
             voice = _quieten_pauses(voice) if random.random() < 0.4 else voice
             voice = np.pad(voice, random.multinomial(size - len(voice), random.dirichlet([1, 1])))
         else:
             voice = other_sound(random, around, size)
-        damaged = damage(voice, random.choice([0.3, 0.7, 1.3]), 0.04)
-        quality, share = teach(voice, damaged.unfiltered) if is_speech and damaged.has_speech else (1, 0)
+        damaged = impair(random, voice, around, random.choice([0.3, 0.7, 1.3]))
+        quality, share = teach(voice, damaged.unfiltered) if is_speech else (1, 0)
         is_bare = random.random() < 0.03 and not is_speech  # a tone or digital silence with nothing added
         features = window_features(voice * np.float32(random.random() < 0.8) if is_bare else damaged.samples)
         rows = features.patches(_PATCHES)
         patches[number] = np.round(rows[np.arange(_PATCHES) * len(rows) // _PATCHES] * BYTE_SCALE)
         contexts.append(np.concatenate([features.floor, features.statistics]))
-        targets.append([(quality - 1) / 4, share, *(damaged.causes if is_speech else [np.nan] * len(CAUSES))])
+        targets.append([(quality - 1) / 4, share, *(damaged.causes[name] if is_speech else np.nan for name in CAUSES)])
     return [torch.from_numpy(patches), torch.tensor(np.array(contexts)), torch.tensor(np.array(targets, np.float32))]
 
 

@@ -1,11 +1,9 @@
-"""Make the bundled triage models from the `train` split, in models/.
+"""Make the search's two networks from the `train` split, in models/. Run tools.triage.fit afterwards.
 
     python -m tools.triage.recipe DATA [STAGE...]
 
 It needs the `train` extra, librosa and Resemblyzer. Each stage builds on the files of those before it.
 """
-
-import json
 
 import numpy as np
 import onnx
@@ -13,9 +11,8 @@ import torch
 
 from rtmeta.bundled import MODELS_FOLDER
 from rtmeta.speakers.background import BACKGROUND_FILE
-from rtmeta.speakers.recognizers import CALIBRATION_FILE, DEFAULT_RECOGNIZER, GMM_UBM
 from tools.recipes.corpus import Corpus, recipe_parser
-from tools.triage import quality_recipe, rehearsal, speaker_examples, speaker_export, speaker_network
+from tools.triage import quality_recipe, speaker_examples, speaker_export, speaker_network
 
 SEED = 0
 _WEIGHTS = "speaker.pt"
@@ -44,22 +41,7 @@ def make_export(corpus: Corpus) -> None:
     speaker_export.write_background(corpus, voices, random, MODELS_FOLDER / BACKGROUND_FILE)
 
 
-def make_fusion(corpus: Corpus) -> None:
-    rehearsed = rehearsal.rehearse(corpus, speaker_examples.split_people(corpus)[1], "train", 50, SEED)
-    weights = rehearsal.fit_calibration(rehearsed)
-    stored = {"version": 1, "weights": weights.round(4).tolist()}
-    (MODELS_FOLDER / CALIBRATION_FILE).write_text(json.dumps(stored) + "\n")
-    for name, scores in ((DEFAULT_RECOGNIZER, rehearsed.evidence @ weights), (GMM_UBM.name, rehearsed.plain_scores)):
-        rehearsal.fit_fusion(rehearsed, scores).save(MODELS_FOLDER / f"triage-{name}.json")
-
-
-STAGES = {
-    "quality": make_quality,
-    "examples": make_examples,
-    "speaker": make_speaker,
-    "export": make_export,
-    "fusion": make_fusion,
-}
+STAGES = {"quality": make_quality, "examples": make_examples, "speaker": make_speaker, "export": make_export}
 
 
 def main() -> None:

@@ -4,11 +4,11 @@ import numpy as np
 
 from rtmeta.core.features import SPECTRUM_BINS
 from rtmeta.core.resample import RATE_HZ
+from rtmeta.data.impairments import impair
 from rtmeta.speakers.features import window_features
 from rtmeta.tasks.clustering import unit_rows
 from tools.recipes.corpus import Corpus, Person
 from tools.recipes.teachers import describe, resemblyzer
-from tools.triage.damage import Damager
 from tools.triage.layers import BYTE_SCALE
 
 SPEEDS = (0.86, 0.93, 1.0, 1.075, 1.16)
@@ -47,7 +47,7 @@ def _stretches(person: Person, speed: float) -> list[np.ndarray]:
 
 def make_examples(corpus: Corpus, seed: int) -> None:
     random, (people, _) = np.random.default_rng(seed), split_people(corpus)
-    damage = Damager(random, corpus.surroundings("train"))
+    around = corpus.surroundings("train")
     rows, floors, louds, frames = [], [], [], 0
     with (corpus.cache / "spectra.int8").open("wb") as file:
         for number, person in enumerate(people):
@@ -57,7 +57,7 @@ def make_examples(corpus: Corpus, seed: int) -> None:
                 for stretch_number, stretch in enumerate(stretches):
                     for round_ in range(rounds):
                         gentle = round_ % 3 == 0  # as enrolment recordings tend to be
-                        features = window_features(damage(stretch, 0.15 if gentle else 1.15).samples)
+                        features = window_features(impair(random, stretch, around, 0.15 if gentle else 1.15).samples)
                         file.write(np.round(features.spectra * BYTE_SCALE).astype(np.int8).tobytes())
                         louds.append(frames + features.loud[np.arange(_LOUD_SLOTS) * len(features.loud) // _LOUD_SLOTS])
                         floors.append(features.floor.astype(np.float16))

@@ -10,13 +10,13 @@ from onnxruntime.quantization import QuantType, quantize_dynamic
 from rtmeta.core.compiled import Floats
 from rtmeta.core.features import SPECTRUM_BINS
 from rtmeta.core.resample import RATE_HZ
+from rtmeta.data.impairments import impair
 from rtmeta.speakers.features import PATCH_SIZE, TRIAGE_PATCHES, window_features
 from rtmeta.speakers.mixtures import Mixture, speech_frames
 from rtmeta.speakers.networks import embed
 from rtmeta.speakers.recognizers import FAST_GMM, GMM_UBM
 from rtmeta.speakers.windows import WINDOW_S
 from tools.recipes.corpus import Corpus
-from tools.triage.damage import Damager
 from tools.triage.layers import add_dense, add_layer, finished, folded, graph_on
 from tools.triage.speaker_examples import split_people
 from tools.triage.speaker_network import SpeakerNetwork
@@ -72,8 +72,8 @@ def export(network: SpeakerNetwork, voices: list[list[Floats]], path: Path) -> N
 
 def write_background(corpus: Corpus, voices: list[list[Floats]], random: np.random.Generator, path: Path) -> None:
     """After `export`, whose network it uses."""
-    damage = Damager(random, corpus.surroundings("train"))
-    heard = [damage(voice[random.integers(len(voice))] * np.float32(20), 0.7).samples for voice in voices * 2]
+    around = corpus.surroundings("train")
+    heard = [impair(random, voice[random.integers(len(voice))] * 20, around, 0.7).samples for voice in voices * 2]
     described = (window_features(heard[index]) for index in random.permutation(len(heard))[:_COHORT_EMBEDDINGS])
     arrays = {"embeddings": np.array([embed(features, features.patches()) for features in described], np.float16)}
     for kind in (GMM_UBM, FAST_GMM):
