@@ -1,7 +1,9 @@
 """Music, noise or silence: what a timeline holds where nobody speaks."""
 
+from bisect import bisect_right
 from collections.abc import Iterator
 from itertools import pairwise
+from operator import itemgetter
 
 import numpy as np
 from numpy.typing import NDArray
@@ -62,9 +64,10 @@ class SoundFinder:
         step_s = _STEP_FRAMES * HOP_S
         # A step that lies partly outside may hold speech.
         first, last = int(np.ceil(start_s / step_s - 1e-6)), int(end_s / step_s + 1e-6)
-        runs = [(sound, max(start, first), min(end, last)) for sound, start, end in self._runs]
+        begun = self._runs[: bisect_right(self._runs, last, key=itemgetter(1))]
+        runs = [(sound, max(start, first), min(end, last)) for sound, start, end in begun]
         runs = [run for run in runs if run[1] < run[2]]
-        around = [sound for sound, start, end in self._runs if start <= last and end >= first]
+        around = [sound for sound, _, end in begun if end >= first]
         self.skip(end_s)
         lasting = [run for run in runs if run[2] - run[1] >= _CHANGE_STEPS]
         if not lasting:
@@ -82,4 +85,4 @@ class SoundFinder:
 
     def skip(self, end_s: float) -> None:
         """Forget all before `end_s`."""
-        self._runs = [run for run in self._runs if run[2] * _STEP_FRAMES * HOP_S > end_s]
+        del self._runs[: bisect_right(self._runs, end_s, key=lambda run: run[2] * _STEP_FRAMES * HOP_S)]

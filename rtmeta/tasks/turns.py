@@ -11,6 +11,7 @@ from rtmeta.audio.channels import ChannelSimilarity, feed_channels
 from rtmeta.audio.recording import Recording
 from rtmeta.core.compiled import Doubles, Floats
 from rtmeta.core.errors import OptionError
+from rtmeta.core.frames import Frames
 from rtmeta.core.runner import Runner
 from rtmeta.tasks.blocks import PAUSE_S, Blocks
 from rtmeta.tasks.clustering import Numbers, choose, levels, refine, totals_by
@@ -24,6 +25,7 @@ from rtmeta.tasks.votes import calibrate
 
 DEFAULT_MAX_SPEAKERS, MOST_SPEAKERS = 8, 50
 _EASE_AFTER_PAUSE = 0.8
+_BATCH_ROWS = 600  # On fewer, most of the time goes in calling NumPy.
 
 
 def checked_max_speakers(asked: int | None) -> int | None:
@@ -102,15 +104,23 @@ class Diarizer:
         self._runner, self._most, self._sounds = runner, checked_max_speakers(max_speakers), SoundFinder()
         if not bundled_voice_space().suits(runner.model.spec):
             raise OptionError("this model has no speaker embedding: use the default one, or one trained from it")
-        self._aligner, self._blocks = LookAhead(runner), list[Blocks]()
+        self._aligner, self._blocks, self._waiting = LookAhead(runner), list[Blocks](), list[Frames]()
 
     def hear(self, samples: Floats) -> None:
         for frames in self._runner.batches(samples):
-            self._blocks.append(Blocks.of(self._aligner.push(frames)))
             self._sounds.add(frames)
+            self._waiting.append(frames)
+            if sum(map(len, self._waiting)) >= _BATCH_ROWS:
+                self._sum_waiting()
+
+    def _sum_waiting(self) -> None:
+        if self._waiting:
+            self._blocks.append(Blocks.of(self._aligner.push(Frames.join(self._waiting))))
+            self._waiting = []
 
     def turns(self) -> Turns:
         """Call it once, or `timeline`."""
+        self._sum_waiting()
         self._blocks.append(Blocks.of(self._aligner.finish()))
         blocks, self._blocks, space = Blocks.join(self._blocks).in_phrases(), [], bundled_voice_space()
         speakers = find_speakers(blocks, space, self._most)

@@ -91,13 +91,15 @@ def main() -> None:
 
 def print_speed(talk: Floats) -> None:
     engine = Engine()
-    for minutes in (1, 1, 18, 180):  # The first loads the code.
+    for minutes in (1, 18, 180):
         samples = np.resize((talk * 32767).astype(np.int16), minutes * 60 * RATE_HZ)
-        tracemalloc.start()
+        tracemalloc.start()  # It slows the work, so that is timed apart.
+        engine.segment(samples, sample_rate=RATE_HZ, diarize=True)
+        peak_mb = tracemalloc.get_traced_memory()[1] / 1e6
+        tracemalloc.stop()
         started_s = time.process_time()
         engine.segment(samples, sample_rate=RATE_HZ, diarize=True)
-        speed, peak_mb = minutes * 60 / (time.process_time() - started_s), tracemalloc.get_traced_memory()[1] / 1e6
-        tracemalloc.stop()
+        speed = minutes * 60 / (time.process_time() - started_s)
         print(f"{minutes} minutes: {speed:,.0f} times real time, peak allocation {peak_mb:.0f} MB")
 
 
