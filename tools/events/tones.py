@@ -16,11 +16,22 @@ from rtmeta.core.resample import RATE_HZ
 from rtmeta.data.lines import through_soundfile
 from rtmeta.tasks.tones import ToneDetector
 from tools.events.sounds import countries, indication, key_tone, silence, sine
-from tools.recipes.corpus import through_ffmpeg
 
 Row = dict[str, object]
 LEVEL_DB = -20
 _MULAW = partial(through_soundfile, "ULAW")
+
+
+def _through_opus(samples: Floats) -> Floats:
+    """As VoIP sets it, which libsndfile cannot."""
+    raw, data = f"-f f32le -ar {RATE_HZ} -ac 1", samples.astype("<f4").tobytes()
+    for command in f"{raw} -i - -c:a libopus -b:a 16k -application voip -compression_level 1 -f ogg -", f"-i - {raw} -":
+        data = subprocess.run(
+            ["ffmpeg", "-v", "error", *command.split()], input=data, capture_output=True, check=True
+        ).stdout
+    return np.resize(np.frombuffer(data, "<f4"), len(samples))
+
+
 # The codec, and how far the noise is under one sinusoid.
 LINES: dict[str, tuple[Callable[[Floats], Floats], float]] = {
     "µ-law": (_MULAW, 45),
@@ -28,10 +39,7 @@ LINES: dict[str, tuple[Callable[[Floats], Floats], float]] = {
     "µ-law, noise 10 dB down": (_MULAW, 10),
     "G.726 at 32 kbit/s": (partial(through_soundfile, "G721_32"), 35),
     "GSM": (partial(through_soundfile, "GSM610"), 35),
-    "Opus at 16 kbit/s": (
-        partial(through_ffmpeg, "-c:a libopus -b:a 16k -application voip -compression_level 1", "ogg"),
-        35,
-    ),
+    "Opus at 16 kbit/s": (_through_opus, 35),
 }
 
 
