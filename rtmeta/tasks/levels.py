@@ -85,11 +85,19 @@ def _add(table: Doubles, state: Doubles, votes: Votes, probabilities: Doubles) -
             stretch[_SUMS + label] += vote["weight"] * probabilities[row, label]
 
 
+@brief_kernel
+def _sum_bins(table: Doubles, first: int, total: Doubles) -> None:
+    for place in range(first, _BINS):
+        for column in range(len(total)):
+            total[column] += table[place, column]
+
+
 def _own_total(table: Doubles, state: Doubles, min_speech_s: float) -> list[float]:
-    table = table.copy()
+    table, total = table.copy(), np.zeros(table.shape[1])
     _close_stretch(table, state.copy())
     own = _own_presence(table[:_BINS, _SPEECH_S].copy(), min_speech_s)
-    sums: list[float] = np.add.reduce(table[max(0, own - round(_UNDER_OWN_DB / _BIN_DB)) : _BINS]).tolist()
+    _sum_bins(table, max(0, own - round(_UNDER_OWN_DB / _BIN_DB)), total)
+    sums: list[float] = total.tolist()
     return sums
 
 
