@@ -41,6 +41,8 @@ class Stopping:
     check_every_s: float = 0.08
     early_odds: float = 1.0
     """A voice that goes on may yet show more, so at first it needs this many times the odds of `min_confidence`."""
+    min_peak_speech: float = 0.5
+    """A decision needs a row that is this surely speech. Animals and tunes pass for speech, but seldom surely."""
 
 
 @dataclass(frozen=True)

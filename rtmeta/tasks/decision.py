@@ -34,8 +34,9 @@ def decide(
 ) -> Decision:
     """As of all that `runner` has heard, in which `faint_s` of speech was too faint or distant to count."""
     head, speech_s, scores = evidence.head, evidence.speech_s, evidence.scores()
-    label = UNKNOWN if reason == "deadline" else choose_label(head, scores, speech_s, min_confidence)
-    if label == UNKNOWN and speech_s < head.stopping.min_speech_s:
+    clear_s = speech_s * evidence.is_clear
+    label = UNKNOWN if reason == "deadline" else choose_label(head, scores, clear_s, min_confidence)
+    if label == UNKNOWN and clear_s < head.stopping.min_speech_s:
         reason = "faint" if faint_s >= head.stopping.min_speech_s else "no_speech"
     by_label = dict(zip(head.labels, scores, strict=True))
     return Decision(label, by_label, max(scores), reason, runner.time_s, round(speech_s, 3), runner.kept_share)
@@ -58,7 +59,7 @@ class StoppingRule:
     timeout_s: float = math.inf
 
     def reason_to_stop(self, evidence: Evidence, time_s: float) -> Reason | None:
-        if is_a_word(evidence.head, evidence.speech_s):
+        if evidence.is_clear and is_a_word(evidence.head, evidence.speech_s):
             is_flat = evidence.is_flat and evidence.speech_s >= evidence.head.stopping.min_speech_s
             has_ended = time_s - evidence.last_speech_at_s >= _END_OF_SPEECH_S
             needed = self.min_confidence if has_ended else self._confidence_to_interrupt(evidence)

@@ -13,7 +13,7 @@ from rtmeta.core.frames import Frames
 from rtmeta.core.grid import HOP_S
 from rtmeta.core.spec import Head
 from rtmeta.tasks.phrases import Phrase
-from rtmeta.tasks.votes import Votes, calibrate, cast_votes
+from rtmeta.tasks.votes import Votes, calibrate, cast_votes, has_clear_speech
 
 _NEAR, _DISTANT, _DISTANT_DB = 0.9, 0.6, 7.0
 _MIN_OWN_SHARE, _OWN_RANGE_DB = 0.02, 10.0  # Of all the speech; less than this is a shout or a bang.
@@ -108,11 +108,12 @@ class RecordingEvidence:
         self.head = head
         self._table, self._state = np.zeros((_BINS + 1, _SUMS + len(head.labels))), np.zeros(_OTHER_ROWS + 1)
         self._total: list[float] = []
+        self.is_clear = False
 
     def add(self, frames: Frames) -> None:
         if len(frames.logits):
             _add(self._table, self._state, *cast_votes(frames, self.head))
-            self._total = []
+            self._total, self.is_clear = [], self.is_clear or has_clear_speech(frames, self.head)
 
     def _own(self) -> list[float]:
         self._total = self._total or _own_total(self._table, self._state, self.head.stopping.min_speech_s)

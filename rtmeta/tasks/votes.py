@@ -122,6 +122,10 @@ def calibrate(sums: list[float], head: Head, other_rows: float = 0) -> list[floa
     return [value / total for value in odds]
 
 
+def has_clear_speech(frames: Frames, head: Head) -> bool:
+    return bool(frames.speech.max(initial=0) >= head.stopping.min_peak_speech)
+
+
 class Evidence:
     """What one head's votes so far add up to, in constant memory."""
 
@@ -129,11 +133,12 @@ class Evidence:
         self.head = head
         self._tally = np.zeros(_SUMS + len(head.labels) + head.stopping.stretch_frames)
         self.speech_s = self._last_speech_frame = 0.0
-        self._movement = np.inf
+        self._movement, self.is_clear = np.inf, False
 
     def add(self, frames: Frames) -> None:
         if len(frames.logits):
             self.speech_s, self._last_speech_frame, self._movement = _add(self._tally, *_inputs(frames, self.head))
+            self.is_clear = self.is_clear or has_clear_speech(frames, self.head)
 
     @property
     def last_speech_at_s(self) -> float:

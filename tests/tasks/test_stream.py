@@ -143,8 +143,17 @@ def test_level_does_not_matter(engine, voices, label):
     assert {decision.label for decision in decisions} == {label}
     # A faint start shifts which frames are kept, and a stream stops at the first few that are enough.
     assert np.ptp([engine.analyze(call, sample_rate=8000).confidence for call in calls]) < 0.02
-    # Well clear of the least confidence, which a hair of difference would put on either side.
-    assert np.ptp([run(engine.stream(min_level_db=None, min_confidence=0.7), [call]).time_s for call in calls]) < 0.05
+    # At most one check apart, where the least confidence is well cleared.
+    assert np.ptp([run(engine.stream(min_level_db=None, min_confidence=0.7), [call]).time_s for call in calls]) < 0.15
+
+
+def test_what_is_never_surely_speech_gets_no_label(voices):
+    engine, samples = rtmeta.Engine(), voices["male"][:8000]
+    peak = float(engine.runner(8000).process(samples).speech.max())
+    for least, expected in (peak - 1e-4, "male"), (peak + 1e-4, "unknown"):
+        engine.head = replace(engine.head, stopping=replace(engine.head.stopping, min_peak_speech=least))
+        for decision in run(engine.stream(), [samples]), engine.analyze(samples, sample_rate=8000):
+            assert (decision.label, decision.reason == "no_speech") == (expected, expected == "unknown")
 
 
 def test_no_evidence_is_an_even_lean(engine):

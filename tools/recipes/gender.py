@@ -36,7 +36,7 @@ GENDER = Head(
     3,
     ("female", "male"),
     calibration=TRAINED_CALIBRATION,
-    stopping=Stopping(min_confidence=0.87, early_odds=5, min_speech_s=0.24, check_every_s=0.1),
+    stopping=Stopping(min_confidence=0.85, early_odds=6, min_speech_s=0.24, check_every_s=0.1, min_peak_speech=0.96),
 )
 # A child is told from a woman more slowly than a woman from a man.
 AGE = Head(
@@ -46,7 +46,7 @@ AGE = Head(
     3,
     ("child", "adult"),
     calibration=TRAINED_CALIBRATION,
-    stopping=Stopping(min_confidence=0.94, min_speech_s=0.6),
+    stopping=Stopping(min_confidence=0.94, min_speech_s=0.6, min_peak_speech=0.96),
 )
 SPEECH, MUSIC, NEAR, OVERLAP = (
     Head(name, "probability", 6 + number, 1) for number, name in enumerate(("speech", "music", "near", "overlap"))
