@@ -16,6 +16,7 @@ from rtmeta.core.resample import RATE_HZ
 from rtmeta.data.lines import through_soundfile
 from rtmeta.tasks.tones import ToneDetector
 from tools.events.sounds import countries, indication, key_tone, silence, sine
+from tools.recipes.corpus import through_commands
 
 Row = dict[str, object]
 LEVEL_DB = -20
@@ -24,12 +25,8 @@ _MULAW = partial(through_soundfile, "ULAW")
 
 def _through_opus(samples: Floats) -> Floats:
     """As VoIP sets it, which libsndfile cannot."""
-    raw, data = f"-f f32le -ar {RATE_HZ} -ac 1", samples.astype("<f4").tobytes()
-    for command in f"{raw} -i - -c:a libopus -b:a 16k -application voip -compression_level 1 -f ogg -", f"-i - {raw} -":
-        data = subprocess.run(
-            ["ffmpeg", "-v", "error", *command.split()], input=data, capture_output=True, check=True
-        ).stdout
-    return np.resize(np.frombuffer(data, "<f4"), len(samples))
+    raw, opus = f"-f f32le -ar {RATE_HZ} -ac 1", "-c:a libopus -b:a 16k -application voip -compression_level 1"
+    return through_commands(samples, f"ffmpeg -v error {raw} -i - {opus} -f ogg -", f"ffmpeg -v error -i - {raw} -")
 
 
 # The codec, and how far the noise is under one sinusoid.

@@ -58,12 +58,18 @@ class Person:
         return [clip for session in self.sessions for clip in session]
 
 
+def through_commands(samples: Floats, *commands: str) -> Floats:
+    """Piped through each in turn. The first reads 32-bit floats, and the last writes them."""
+    data = samples.astype("<f4").tobytes()
+    for command in commands:
+        data = subprocess.run(command.split(), input=data, capture_output=True, check=True).stdout
+    return np.resize(np.frombuffer(data, "<f4"), len(samples))
+
+
 def through_amr(mode: int, samples: Floats) -> Floats:
     """Mode 0 is 4.75 kbit/s, and 7 is 12.2."""
-    raw, data = f"-t f32 -r {RATE_HZ} -c 1 -", samples.astype("<f4").tobytes()
-    for arguments in f"{raw} -t amr-nb -C {mode} -", f"-t amr-nb - {raw}":
-        data = subprocess.run(["sox", "-D", *arguments.split()], input=data, capture_output=True, check=True).stdout
-    return np.resize(np.frombuffer(data, "<f4"), len(samples))
+    raw = f"-t f32 -r {RATE_HZ} -c 1 -"
+    return through_commands(samples, f"sox -D {raw} -t amr-nb -C {mode} -", f"sox -D -t amr-nb - {raw}")
 
 
 CODECS = (

@@ -39,7 +39,8 @@ SCHEDULE = Schedule(4000, 64, 1e-2, weight_decay=0)
 def _plain_call(random: Generator, clip: Clip, label: int) -> Call:
     """Two seconds of it, as recorded or through a clean telephone line."""
     samples = clip.narrow()
-    start = random.integers(find_onset(samples), max(find_onset(samples), len(samples) - 3 * RATE_HZ) + 1)
+    onset = find_onset(samples)
+    start = random.integers(onset, max(onset, len(samples) - 3 * RATE_HZ) + 1)
     voice = Voice.by_level(samples[max(0, start - RATE_HZ // 10) :][: 2 * RATE_HZ], label)
     truth = np.zeros(len(voice.is_speech), TRUTH)
     truth["talker"][voice.is_speech] = CALLER
